@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := formats models batch topology cli
+FOLDERS := core formats models batch topology cli
 
 .PHONY: demo test lint lock peers
 

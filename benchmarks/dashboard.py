@@ -14,8 +14,8 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.harness import print_table
 from driftmill.models.streams import drifting_stream
+from driftmill.topology.backends.memory import LocalTopology
 from driftmill.topology.config import WebConfig
-from driftmill.topology.local import LocalTopology
 
 PAIRS = 15
 PHASE_S = 3

@@ -13,12 +13,14 @@ import polars as pl
 
 from benchmarks import records
 from benchmarks.harness import DATA, DRIFTMILL, print_table, process_cost
-from driftmill.batch.dedup import candidates, learning, matcher
+from driftmill.batch.dedup import matcher
 from driftmill.batch.dedup.api import resolve
-from driftmill.batch.dedup.columns import Kind
-from driftmill.batch.dedup.live import LiveIndex
+from driftmill.batch.dedup.blocking import candidates
+from driftmill.batch.dedup.fields.columns import Kind
+from driftmill.batch.dedup.live.index import LiveIndex
 from driftmill.batch.dedup.resolution import pairwise_scores
-from tests.dedup.streams import f1_after_merges
+from driftmill.batch.dedup.scoring import em
+from tests.batch.dedup.streams import f1_after_merges
 
 COLLECTED = ("febrl3", "historical_50k", "cora", "fodors_zagats", "dblp_acm", "musicbrainz_20k", "chicago_childcare")
 SCRATCH = tempfile.TemporaryDirectory()
@@ -65,20 +67,20 @@ def quality():
 
 def constants():
     """Leave one set out: choose the best variant of the constants on six sets, and score it on the seventh."""
-    name = learning._PRIORS[Kind.NAME]
+    name = em._PRIORS[Kind.NAME]
     variants = {"as shipped": contextlib.nullcontext()}
     for module, constant, values in (
-        (learning, "_ITERATIONS", (3, 12)),
-        (learning, "_TOGETHER_BITS", (1, 3)),
-        (learning, "_PLACE_BITS_BEYOND_UNIQUE", (0, 6)),
+        (em, "_ITERATIONS", (3, 12)),
+        (em, "_TOGETHER_BITS", (1, 3)),
+        (em, "_PLACE_BITS_BEYOND_UNIQUE", (0, 6)),
         (matcher, "_ROUNDS", (1, 3)),
-        (learning, "_MATCHES_PER_ENTITY", (3, 12)),
+        (em, "_MATCHES_PER_ENTITY", (3, 12)),
         (candidates, "_PLACE_WEIGHT", (0.4,)),
     ):
         variants |= {f"{constant} = {value}": mock.patch.object(module, constant, value) for value in values}
     for limit, value in (("most_conflict", 0.3), ("most_agreement", 0.5), ("most_agreement", 0.85), ("worth", 10)):
         variants[f"names' {limit} = {value}"] = mock.patch.dict(
-            learning._PRIORS, {Kind.NAME: name._replace(**{limit: value})}
+            em._PRIORS, {Kind.NAME: name._replace(**{limit: value})}
         )
     tables, f1 = {name: read(name) for name in COLLECTED}, {}
     for variant, patch in variants.items():

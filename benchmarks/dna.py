@@ -14,7 +14,7 @@ from driftmill.batch.dna.buffer import BUFFER_SIZES, ReleaseBuffer, default_size
 from driftmill.batch.dna.grouping import GROUPINGS
 from driftmill.formats.fasta import read_fasta
 from driftmill.formats.source import Source
-from tests.dna.generate import family, fasta, unrelated
+from tests.batch.dna.generate import family, fasta, unrelated
 
 FILES = {
     "hvs1": "hvs1_schlebusch2013.fasta.gz",

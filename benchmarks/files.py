@@ -10,7 +10,7 @@ import polars as pl
 from benchmarks.harness import DATA, cpu_seconds, print_table
 from driftmill.formats.output import write_table
 from driftmill.formats.source import Source
-from driftmill.formats.tables import read_values
+from driftmill.formats.tables.reader import read_values
 
 SETS = {"streams/elec2": 20, "streams/spam_500": 4, "records/people_500k": 1, "records/dblp_acm": 60}
 

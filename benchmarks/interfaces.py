@@ -16,8 +16,8 @@ from benchmarks.harness import DRIFTMILL, cpu_seconds, print_table, process_cost
 from benchmarks.topology import lines, scratch_cluster, work_off
 from driftmill import batch
 from driftmill.models import SCVFDT, Forest, drifting_stream, read_model
+from tests.batch.dna.generate import family, fasta
 from tests.cluster import ROOT
-from tests.dna.generate import family, fasta
 
 ITEMS = 2000
 PEER = f"{ROOT}/.venv-bench/bin/python -m benchmarks.interfaces_peers"

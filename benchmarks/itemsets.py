@@ -20,15 +20,15 @@ import rusket
 import scipy.sparse
 
 from driftmill.batch import itemsets, randomize, rules
-from driftmill.batch.itemsets.board import Board
 from driftmill.batch.itemsets.inputs import read_file
 from driftmill.batch.itemsets.query import RuleQuery
-from driftmill.batch.itemsets.windows import Spans, Windows
+from driftmill.batch.itemsets.streaming.rule_changes import Board
+from driftmill.batch.itemsets.streaming.windows import Spans, Windows
 from driftmill.batch.itemsets.workers import Workers
-from driftmill.formats.layouts import Layout
-from driftmill.formats.pylists import from_lists
+from driftmill.formats.baskets.layouts import Layout
+from driftmill.formats.baskets.python_lists import from_lists
 from driftmill.formats.source import Source
-from tests.itemsets import reference
+from tests.batch.itemsets import reference
 
 FOLDER = DATA / "baskets"
 CASES = list(csv.DictReader((FOLDER / "expected.csv").read_text().splitlines()))

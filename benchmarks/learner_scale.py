@@ -17,9 +17,9 @@ import numpy as np
 import polars as pl
 import psutil
 
-from driftmill.formats.errors import DriftmillError
+from driftmill.core.errors import DriftmillError
 from driftmill.models import Learner, LearnerSettings, drifting_stream
-from driftmill.models.compiling import compile_all
+from driftmill.models.tree.warm_up import compile_all
 
 
 def resident_mb():

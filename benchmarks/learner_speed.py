@@ -16,7 +16,7 @@ os.environ.update(ONE_THREAD)
 from river import forest, tree
 
 from driftmill.models import SCVFDT, Forest
-from driftmill.models.compiling import compile_all
+from driftmill.models.tree.warm_up import compile_all
 
 from . import learner_peers as peers
 

@@ -23,7 +23,7 @@ import psutil
 from benchmarks.harness import DATA, print_table
 from driftmill.models.streams import drifting_stream
 from tests.cluster import ROOT, Cluster
-from tests.topology.test_learn_local import lines
+from tests.topology.jobs.learn.test_local import lines
 
 MESSAGES = 1_000_000
 

@@ -9,8 +9,8 @@ import click
 from ..formats.fasta import write_fasta
 from ..formats.output import atomic_file, check_table_path, write_table
 from ..formats.source import Source
-from .options import input_text, output_file
-from .summary import Summary, progress, summarised
+from .common.options import input_text, output_file
+from .common.summary import Summary, progress, summarised
 
 _OWNER_ONLY = 0o600
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from ..formats.errors import DriftmillError
+from ..core.errors import DriftmillError
 from ..formats.output import check_table_path, write_table
 from ..formats.source import Source
-from .options import input_file, output_file, output_table, report_file
-from .summary import Summary, summarised
+from .common.options import input_file, output_file, output_table, report_file
+from .common.summary import Summary, summarised
 
 _REPORTED_ENTITIES = 100
 
@@ -26,8 +26,8 @@ def _weights(context: click.Context, option: click.Parameter, texts: tuple[str, 
 
 
 def _read_synonyms(path: str) -> dict[str, str]:
-    from ..formats.cells import as_text
-    from ..formats.tables import read_table
+    from ..formats.tables.reader import read_table
+    from ..formats.values.cells import as_text
 
     table = read_table(Source(path, header_line=0))
     if table.width != 2:
@@ -76,7 +76,7 @@ def command(
     """Find the rows of FILE that describe the same person, firm, product or work."""
     from ..batch.dedup.api import check_id_column, resolve
     from ..batch.dedup.resolution import size_counts
-    from ..formats.tables import find_column, read_table
+    from ..formats.tables.reader import find_column, read_table
 
     if not (output or merged or report or truth or explain):
         raise click.UsageError("give -o, or one of --merged, --report, --truth and --explain")

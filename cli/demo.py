@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from .summary import Summary, summarised
+from .common.summary import Summary, summarised
 
 
 @click.command("demo")
@@ -17,7 +17,7 @@ def command(stay: bool, port: int, browser: bool | None) -> Summary:
     """Run every kind of job on generated data, with no servers."""
     import asyncio
 
-    from ..topology.demo import Demo
+    from ..topology.demo.story import Demo
 
     if browser is None:
         desktop = sys.platform == "darwin" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..formats.source import Source
-from .config_option import config_option
+from .common.config_option import config_option
+from .common.options import input_file
+from .common.summary import Summary, progress, summarised
 from .itemsets import layout_options
-from .options import input_file
-from .summary import Summary, progress, summarised
 
 if TYPE_CHECKING:
     from ..topology.config import Config
@@ -51,11 +51,11 @@ def command(
 
     from msgspec.structs import replace
 
-    from ..formats.layouts import Layout
-    from ..topology import feeding
+    from ..formats.baskets.layouts import Layout
+    from ..topology.backends.kafka import feeding
     from ..topology.config import KafkaConfig
-    from ..topology.job import TOPIC_PATTERN
-    from ..topology.logs import configure_logging
+    from ..topology.monitoring.logs import configure_logging
+    from ..topology.runtime.job import TOPIC_PATTERN
 
     if not re.match(TOPIC_PATTERN, topic):
         raise click.UsageError("--topic must be letters, digits, ., _ and -")
@@ -70,7 +70,7 @@ def command(
     summary: Summary = {}
     messages: Iterable[feeding.Keyed]
     if baskets or items:
-        from ..batch.itemsets.feeding import messages as basket_messages
+        from ..batch.itemsets.streaming.feeding import messages as basket_messages
 
         values, summary = basket_messages(source, Source(items) if items else None, item_epsilon, **layout)
         messages = ((value, None) for value in values)

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..formats.source import Source
-from .options import Command, input_file, output_table
-from .summary import Summary, progress, summarised
+from .common.options import Command, input_file, output_table
+from .common.summary import Summary, progress, summarised
 
 if TYPE_CHECKING:
     import polars as pl
 
     from ..batch.itemsets.privacy import Randomised
     from ..batch.itemsets.query import Query
-    from ..formats.itemlists import Baskets
+    from ..formats.baskets.item_lists import Baskets
 
 WHOLE = click.IntRange(1, 2**31 - 1)
 _LAYOUT = ("layout", "basket_column", "item_column", "ignore", "category", "bins")
@@ -78,9 +78,9 @@ search_options = _all_of(
 def read_input(source: Source, layout: dict[str, Any], query: "Query") -> tuple["Baskets | Randomised", Summary]:
     """FILE's baskets, and the start of a summary."""
     from ..batch.itemsets.inputs import read_file
-    from ..batch.itemsets.miner import check_required
+    from ..batch.itemsets.plan import check_required
     from ..batch.itemsets.privacy import Randomised
-    from ..formats.layouts import Layout
+    from ..formats.baskets.layouts import Layout
 
     baskets, name = read_file(source, Layout(**layout))
     check_required(baskets.labels, query)
@@ -126,7 +126,7 @@ def command(source: Source, output: str, layout: dict[str, Any], threads: int | 
     FILE has one basket a line, or is a table of orders and items, a one-hot table, an ordinary table, or the output
     of `randomize`. Give --min-support, --min-count or --top. Thresholds are inclusive.
     """
-    from ..batch.itemsets.miner import find_itemsets
+    from ..batch.itemsets.plan import find_itemsets
     from ..batch.itemsets.query import ItemsetQuery
     from ..batch.itemsets.workers import Workers
 

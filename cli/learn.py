@@ -11,13 +11,13 @@ import click
 
 from ..formats.output import atomic_file, check_writable, write_table
 from ..formats.source import Source
-from .options import input_file, output_file, output_table, report_file
-from .summary import Summary, progress, summarised
+from .common.options import input_file, output_file, output_table, report_file
+from .common.summary import Summary, progress, summarised
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from ..topology.jobs.history import History
+    from ..topology.jobs.learn.timeline import History
 
 
 _SHOWN_ATTRIBUTES = 10
@@ -43,7 +43,7 @@ def with_columns(source: Source, table: "pl.DataFrame", added: "list[pl.Series]"
 
 
 def _new_history() -> "History":
-    from ..topology.jobs.history import History  # This loads Faust, so only a report waits for it.
+    from ..topology.jobs.learn.timeline import History  # This loads Faust, so only a report waits for it.
 
     return History({})
 
@@ -52,7 +52,7 @@ def _is_mixed(column: "pl.Series") -> bool:
     """Whether a column starts with a number, but has too much text for that to be stray, as `1`, `2`, `3+` have."""
     import numpy as np
 
-    from ..models.cells import numbers
+    from ..models.features.cells import numbers
 
     values, words = numbers(column)
     if len(words) < max(_STRAY_CELLS, len(column) / 100) or np.isnan(values[: words[0]]).all():
@@ -72,10 +72,10 @@ class _Lesson:
     """Learns a file batch by batch."""
 
     def __init__(self, source: Source, label: str, options: dict[str, Any], charted: bool) -> None:
-        from ..formats.cells import column_key
-        from ..formats.tables import find_column, read_pairs
-        from ..models.learner import Learner
+        from ..formats.tables.reader import find_column, read_pairs
+        from ..formats.values.cells import column_key
         from ..models.settings import LearnerSettings
+        from ..models.tree.learner import Learner
 
         ignored = set(map(column_key, options["ignore"]))
         texts = ignored | set(map(column_key, (label, *options["nominal"])))
@@ -102,7 +102,7 @@ class _Lesson:
         """Each batch as it was written, and its predictions."""
         import numpy as np
 
-        from ..models.frames import class_series
+        from ..models.features.frames import class_series
 
         with progress("rows") as count:
             for written, values in chain([self._first], self._batches):
@@ -129,7 +129,7 @@ class _Lesson:
         import numpy as np
         import polars as pl
 
-        from ..models.schema import NO_LABEL
+        from ..models.features.schema import NO_LABEL
 
         learner = self.learner
         labels = batch.get_column(self._label, default=pl.Series([], dtype=pl.String).extend_constant(None, len(batch)))
@@ -182,8 +182,8 @@ def command(
 
     With -o, FILE's rows are written with that `prediction` added. Rows without a label are left unpredicted.
     """
-    from ..models.compiling import compilation_notice
-    from ..models.store import write_model
+    from ..models.serving.registry import write_model
+    from ..models.tree.warm_up import compilation_notice
 
     with compilation_notice(say):
         lesson = _Lesson(

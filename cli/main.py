@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ..formats.errors import DriftmillError
+from ..core.errors import DriftmillError
 
 COMMANDS = (
     *("demo", "learn", "predict", "itemsets", "rules", "randomize", "dedupe", "anonymize"),

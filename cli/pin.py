@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..formats.errors import DriftmillError
-from .config_option import config_argument, redis_of
-from .summary import Summary, summarised
+from ..core.errors import DriftmillError
+from .common.config_option import config_argument, redis_of
+from .common.summary import Summary, summarised
 
 if TYPE_CHECKING:
     from ..topology.config import Config
@@ -23,7 +23,7 @@ def command(config: "Config", job: str, version: str | None) -> Summary:
     VERSION is a number, `current`, `previous` (roll back one version), or `latest` (follow new models again).
     Without it, nothing changes.
     """
-    from ..models.store import RedisModels
+    from ..models.serving.registry import RedisModels
 
     if config.job(job).kind != "learn":
         raise DriftmillError(f"{job} is no learn job, so it has no models")

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..formats.errors import DriftmillError
+from ..core.errors import DriftmillError
 from ..formats.output import write_table
 from ..formats.source import Source
+from .common.options import input_file, output_table
+from .common.summary import Summary, progress, summarised
 from .learn import say, with_columns
-from .options import input_file, output_table
-from .summary import Summary, progress, summarised
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from ..models.model import Model
+    from ..models.serving.model import Model
 
 _SCORED_CELLS = 1 << 21  # Rows times classes, at a time.
 
@@ -23,7 +23,7 @@ _SCORED_CELLS = 1 << 21  # Rows times classes, at a time.
 def _from_redis(url: str, job: str) -> tuple[int, "Model"]:
     import redis
 
-    from ..models.live import connect
+    from ..models.serving.live import connect
 
     models = connect(url, job)
     try:
@@ -42,8 +42,8 @@ class _Predictor:
         self.missing = set(model.columns)
 
     def batches(self) -> Iterator["pl.DataFrame"]:
-        from ..formats.cells import column_key
-        from ..formats.tables import read_pairs
+        from ..formats.tables.reader import read_pairs
+        from ..formats.values.cells import column_key
 
         used, numeric = set(map(column_key, self._model.columns)), set(map(column_key, self._model.numeric))
         pairs = read_pairs(self._source, lambda n: column_key(n) not in used, lambda n: column_key(n) in numeric)
@@ -62,7 +62,7 @@ class _Predictor:
     def _predict(self, values: "pl.DataFrame") -> list["pl.Series"]:
         import polars as pl
 
-        from ..models.frames import class_series, likeliest
+        from ..models.features.frames import class_series, likeliest
 
         shares, rejected = self._model.predict_proba(values)
         for index, reason in rejected:
@@ -88,8 +88,8 @@ def command(
     """Write FILE's rows with a `prediction` added."""
     if (bool(url), bool(job)) != (not model, not model):
         raise click.UsageError("give either --model, or --redis and --job")
-    from ..models.compiling import compilation_notice
-    from ..models.store import read_model
+    from ..models.serving.registry import read_model
+    from ..models.tree.warm_up import compilation_notice
 
     version, loaded = _from_redis(url, job) if url and job else (None, read_model(str(model)))
     predictor = _Predictor(source, loaded, probabilities)

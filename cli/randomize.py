@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from ..formats.source import Source
+from .common.options import input_file, output_table
+from .common.summary import Summary, summarised
 from .itemsets import WHOLE, layout_options, write_counted
-from .options import input_file, output_table
-from .summary import Summary, summarised
 
 
 @click.command("randomize")
@@ -36,7 +36,7 @@ def command(
     """
     from ..batch.itemsets.inputs import read_private
     from ..batch.itemsets.privacy import as_tables
-    from ..formats.layouts import Layout
+    from ..formats.baskets.layouts import Layout
 
     batches, summary = read_private(source, Layout(**layout), Source(items), item_epsilon, max_items)
     write_counted(as_tables(batches), output, "baskets")

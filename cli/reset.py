@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .config_option import config_argument, redis_of
-from .summary import Summary, summarised
+from .common.config_option import config_argument, redis_of
+from .common.summary import Summary, summarised
 
 if TYPE_CHECKING:
     from ..topology.config import Config
@@ -21,7 +21,8 @@ def command(config: "Config", job: str, yes: bool) -> Summary:
 
     It then starts again from its topics' earliest offsets.
     """
-    from ..topology import checkpoints, clients
+    from ..topology.backends import redis
+    from ..topology.backends.kafka import clients
 
     kind = config.job(job).job_class
     if not yes:
@@ -30,5 +31,5 @@ def command(config: "Config", job: str, yes: bool) -> Summary:
     if not kind.stateful:
         clients.delete_group(config.kafka, job)
     with redis_of(config) as client:
-        checkpoints.reset(client, job)
+        redis.reset(client, job)
     return {"reset": job}

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..formats.source import Source
+from .common.options import input_file, output_table, report_file
+from .common.summary import Summary, summarised
 from .itemsets import WHOLE, fraction, layout_options, read_input, search_options, threshold_options, write_counted
-from .options import input_file, output_table, report_file
-from .summary import Summary, summarised
 
 if TYPE_CHECKING:
     import polars as pl
@@ -48,11 +48,11 @@ def command(
     FILE is read as by `itemsets`. Give --min-support or --min-count, which count the baskets where the whole rule
     holds. Thresholds are inclusive.
     """
-    from ..batch.itemsets.miner import find_rules
-    from ..batch.itemsets.negative import FORMS
+    from ..batch.itemsets.plan import find_rules
     from ..batch.itemsets.query import RuleQuery
-    from ..batch.itemsets.selection import top
-    from ..batch.itemsets.tables import for_display
+    from ..batch.itemsets.results.negative import FORMS
+    from ..batch.itemsets.results.selection import top
+    from ..batch.itemsets.results.tables import for_display
     from ..batch.itemsets.workers import Workers
 
     query = RuleQuery(**options)

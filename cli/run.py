@@ -2,8 +2,8 @@
 
 import click
 
-from .config_option import CONFIG_FILE
-from .summary import Summary, summarised
+from .common.config_option import CONFIG_FILE
+from .common.summary import Summary, summarised
 
 
 @click.command("run")
@@ -25,7 +25,7 @@ def command(path: str, role: str, only: tuple[str, ...], json_logs: bool) -> Sum
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
 
     from ..topology.config import load_config
-    from ..topology.logs import configure_logging
+    from ..topology.monitoring.logs import configure_logging
     from ..topology.worker import run_shard, run_worker
 
     configure_logging(json_logs)

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .config_option import config_argument, redis_of
-from .summary import Summary, summarised
+from .common.config_option import config_argument, redis_of
+from .common.summary import Summary, summarised
 
 if TYPE_CHECKING:
     from ..topology.config import Config
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @summarised
 def command(config: "Config") -> Summary:
     """Show what each job in CONFIG has saved."""
-    from ..topology.status import job_status
+    from ..topology.monitoring.status import job_status
 
     with redis_of(config) as client:
         return {"jobs": {name: job_status(client, job) for name, job in config.jobs.items()}}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from .errors import DriftmillError
+from ..core.errors import DriftmillError
 from .source import Source
 
 SYMBOLS = "ACMGRSVTWYHKDBN"  # Symbol i stands for the set of bases i + 1, with A, C, G and T as bits 1, 2, 4 and 8.

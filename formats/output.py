@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import msgspec
 
-from .errors import DriftmillError
+from ..core.errors import DriftmillError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -88,7 +88,7 @@ def atomic_file(path: str | Path, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 def write_table(batches: Iterable["pl.DataFrame"], path: str | Path, mode: int = 0o666) -> None:
     """Write batches as they come, as CSV, TSV, Parquet or JSON Lines by the extension of `path`."""
-    from . import writers
+    from .tables import writers
 
     check_table_path(path)
     extension, folder = Path(path).suffix.lower(), Path(path).resolve().parent

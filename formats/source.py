@@ -17,7 +17,7 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import IO, Any, Literal
 
-from .errors import DriftmillError
+from ..core.errors import DriftmillError
 
 Kind = Literal["text", "jsonl", "json", "arff", "parquet", "spreadsheet"]
 

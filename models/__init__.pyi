@@ -1,10 +1,10 @@
-from .detector import ParallelWindows as ParallelWindows
+from .drift.detector import ParallelWindows as ParallelWindows
 from .estimators import SCVFDT as SCVFDT
 from .estimators import Forest as Forest
-from .learner import Learner as Learner
-from .live import LiveModel as LiveModel
-from .model import Model as Model
+from .serving.live import LiveModel as LiveModel
+from .serving.model import Model as Model
+from .serving.registry import read_model as read_model
+from .serving.registry import write_model as write_model
 from .settings import LearnerSettings as LearnerSettings
-from .store import read_model as read_model
-from .store import write_model as write_model
 from .streams import drifting_stream as drifting_stream
+from .tree.learner import Learner as Learner

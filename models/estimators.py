@@ -7,13 +7,22 @@ from typing import Any
 import numpy as np
 from river import base
 
-from ..formats.machine import Array
-from .drifts import Drift
-from .frames import as_frame, as_series, frame_with, has_names, likeliest, predictions_like, probabilities_like, refuse
-from .learner import Detector, Learner
-from .model import Model
+from ..core.jit.kernels import Array
+from .drift.events import Drift
+from .features.frames import (
+    as_frame,
+    as_series,
+    frame_with,
+    has_names,
+    likeliest,
+    predictions_like,
+    probabilities_like,
+    refuse,
+)
+from .serving.model import Model
 from .settings import LearnerSettings, Leaves, Method, Splits
-from .single import Event, SingleRows, learn_any
+from .tree.learner import Detector, Learner
+from .tree.one_row import Event, SingleRows, learn_any
 
 Columns = Iterable[Hashable] | None
 _DEFAULTS = LearnerSettings()

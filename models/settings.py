@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 import msgspec
 
-from ..formats.errors import DriftmillError
+from ..core.errors import DriftmillError
 
 MAX_COLUMNS = 10_000
 MAX_CLASSES = 1_000

@@ -1,4 +1,4 @@
-"""Fail unless imports run one way: cli -> topology -> models, batch -> formats."""
+"""Fail unless imports run one way: cli -> topology -> models, batch -> formats -> core."""
 
 import ast
 import sys
@@ -13,6 +13,7 @@ FORBIDDEN = {
     "models": {"cli", "topology", "batch", *BROKERS},
     "batch": {"cli", "topology", "models", *BROKERS},
     "formats": {"cli", "topology", "models", "batch", *BROKERS},
+    "core": {"cli", "topology", "models", "batch", "formats", *BROKERS},
 }
 
 

@@ -16,13 +16,13 @@ import confluent_kafka
 import msgspec
 import redis
 
-from driftmill.models.store import job_key
-from driftmill.topology import clients
-from driftmill.topology.broker import job_topics
-from driftmill.topology.checkpoints import connect
+from driftmill.models.serving.registry import job_key
+from driftmill.topology.backends.kafka import clients
+from driftmill.topology.backends.kafka.broker import job_topics
+from driftmill.topology.backends.redis import connect
 from driftmill.topology.config import KafkaConfig, RedisConfig, parse_config
-from driftmill.topology.progress import job_parts
-from driftmill.topology.status import job_status
+from driftmill.topology.monitoring.status import job_status
+from driftmill.topology.runtime.progress import job_parts
 
 ROOT = Path(__file__).parent.parent
 KAFKA = os.environ.get("DRIFTMILL_KAFKA", "127.0.0.1:9092")

@@ -13,7 +13,7 @@ import pytest
 from driftmill.models.streams import drifting_stream
 from tests.cluster import ROOT
 
-FOLDERS = ("formats", "models", "batch", "topology", "cli")
+FOLDERS = ("core", "formats", "models", "batch", "topology", "cli")
 UV = Path(sys.executable).with_name("uv")
 
 

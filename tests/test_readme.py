@@ -11,10 +11,10 @@ import polars as pl
 import pytest
 
 from driftmill.models.streams import drifting_stream
-from driftmill.topology import demo_data
 from driftmill.topology.config import load_config
+from driftmill.topology.demo import streams
+from tests.batch.dna.generate import family, fasta
 from tests.cluster import ROOT, Worker
-from tests.dna.generate import family, fasta
 
 
 def block(heading):
@@ -25,7 +25,7 @@ def block(heading):
 def folder(tmp_path, monkeypatch):
     drifting_stream(3000).rename({"label": "direction"}).write_csv(tmp_path / "prices.csv")
     (tmp_path / "baskets.csv").write_text("tea,milk\ntea,milk,jam\ntea\n")
-    companies = b"\n".join(islice(demo_data.companies(random.Random(0)), 300))
+    companies = b"\n".join(islice(streams.companies(random.Random(0)), 300))
     pl.read_ndjson(companies).write_csv(tmp_path / "customers.csv")
     (tmp_path / "cohort.fasta").write_text(fasta(family(10, 100)))
     monkeypatch.chdir(tmp_path)

@@ -12,9 +12,9 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from redis import ConnectionPool
 
-from ..formats.errors import DriftmillError
-from .job import JOB_PATTERN, Job, JobSettings
+from ..core.errors import DriftmillError
 from .jobs import KINDS, job_class
+from .runtime.job import JOB_PATTERN, Job, JobSettings
 
 T = TypeVar("T")
 

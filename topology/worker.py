@@ -4,16 +4,16 @@ import asyncio
 import hashlib
 from typing import Any
 
-from ..formats.errors import DriftmillError
-from . import clients
-from .app import faust_app, start, stop_on_signals, supervise, unless_stopped
-from .broker import KafkaBroker
-from .checkpoints import RedisStore
+from ..core.errors import DriftmillError
+from .backends.kafka import clients
+from .backends.kafka.broker import KafkaBroker
+from .backends.kafka.shards import ShardAgent
+from .backends.redis import RedisStore
 from .config import Config
-from .health import Health
-from .logs import log
-from .runner import Runner, job_view
-from .shards import ShardAgent
+from .monitoring.health import Health
+from .monitoring.logs import log
+from .runtime.app import faust_app, start, stop_on_signals, supervise, unless_stopped
+from .runtime.runner import Runner, job_view
 
 
 async def run_worker(config: Config) -> dict[str, Any]:

@@ -8,14 +8,14 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ...formats.cells import as_text
-from ...formats.errors import DriftmillError
-from ...formats.tables import find_column
-from .candidates import TokenIndex
-from .columns import Kind
+from ...core.errors import DriftmillError
+from ...formats.tables.reader import find_column
+from ...formats.values.cells import as_text
+from .blocking.candidates import TokenIndex
+from .blocking.kcg_snm import DEFAULT_WINDOW, resolve_by_paper
+from .fields.columns import Kind
 from .matcher import Matcher, plan_for
 from .options import Options
-from .paper import DEFAULT_WINDOW, resolve_by_paper
 from .resolution import ENTITY_ID, Resolution
 
 Method = Literal["tokens", "kcg", "snm"]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...formats.machine import Array
+from ...core.jit.kernels import Array
 
 Item = Any  # Of a structured array. In a kernel, its fields are attributes.
 Index = int | np.int64

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from ...formats.machine import Array
-from .clusters import REMOVED, Clusters, join, no_clusters, with_rows
-from .columns import Field, infer_fields
-from .compare import new_comparer
-from .learning import Learner
-from .model import CERTAIN, Judge, score_pairs
-from .normalise import synonym_replacer
+from ...core.jit.kernels import Array
+from .blocking.pairs import first_of_each_row, linked_pairs
+from .clustering.clusters import REMOVED, Clusters, join, no_clusters, with_rows
+from .clustering.constraints import Rules
+from .fields.columns import Field, infer_fields
+from .fields.normalise import synonym_replacer
+from .fields.rarity import count_frequencies, weigh
+from .fields.roles import Roles, find_roles, plain_roles
+from .fields.tokens import BLOCK_ROWS, Records
 from .options import Options
-from .pairs import first_of_each_row, linked_pairs
-from .rarity import count_frequencies, weigh
-from .roles import Roles, find_roles, plain_roles
-from .rules import Rules
-from .tokens import BLOCK_ROWS, Records
+from .scoring.compare import new_comparer
+from .scoring.em import Learner
+from .scoring.odds import CERTAIN, Judge, score_pairs
 
 _ROUNDS = 2
 _MANY_ROWS = 80_000  # From here on one round will do.

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from ...formats.errors import DriftmillError
-from .columns import Kind
+from ...core.errors import DriftmillError
+from .fields.columns import Kind
 
 MAX_WEIGHT = 100
 

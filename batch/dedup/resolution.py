@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...formats.cells import as_text
-from ...formats.errors import DriftmillError
-from ...formats.machine import Array
-from .compare import LEVELS, compare_pairs
+from ...core.errors import DriftmillError
+from ...core.jit.kernels import Array
+from ...formats.values.cells import as_text
+from .blocking.kcg_snm import DEFAULT_THRESHOLD, SCORE_PER_SIMILARITY
 from .matcher import Matcher
-from .model import NEAR_RELATIVES, STRANGERS, probability, score_pairs
-from .paper import DEFAULT_THRESHOLD, SCORE_PER_SIMILARITY
+from .scoring.compare import LEVELS, compare_pairs
+from .scoring.odds import NEAR_RELATIVES, STRANGERS, probability, score_pairs
 
 ENTITY_ID = "entity_id"
 

@@ -19,7 +19,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from ...formats.machine import inner, kernel, unsigned
+from ...core.jit.kernels import inner, kernel, unsigned
 from .lattice import AMBIGUOUS, JOIN, LEVEL, Codes, N
 
 EXACT_CELLS = 1 << 22

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from ...formats.errors import DriftmillError
+from ...core.errors import DriftmillError
 from ...formats.fasta import Record, clean_sequence, read_fasta
 from ...formats.source import Source
 from .grouping import GROUPINGS

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ...formats.errors import DriftmillError
+from ...core.errors import DriftmillError
+from ...core.packing import pack, unpack
 from ...formats.fasta import clean_sequence
-from ...formats.packing import pack, unpack
 from .grouping import matching
 from .release import check_k, form_groups, loss_per_pair
 

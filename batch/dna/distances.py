@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...formats.machine import kernel
+from ...core.jit.kernels import kernel
 from .alignment import EXACT_CELLS, Waves, align, new_waves
 from .lattice import AMBIGUOUS, Codes, vagueness
 

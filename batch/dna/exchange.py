@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...formats.machine import kernel, signed, step
+from ...core.jit.kernels import kernel, signed, step
 from .distances import Indices, Matrix, nearest
 
 _NEIGHBOURS = 24

@@ -8,8 +8,8 @@ matches at a time.
 import numpy as np
 from numpy.typing import NDArray
 
+from ...core.jit.kernels import kernel
 from ...formats.fasta import SYMBOLS
-from ...formats.machine import kernel
 
 Codes = NDArray[np.uint8]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...formats.errors import DriftmillError
+from ...core.errors import DriftmillError
 from .alignment import generalise
 from .distances import blocks
 from .grouping import Grouping

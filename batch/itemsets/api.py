@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from ...formats.errors import DriftmillError
-from ...formats.layouts import Layout
+from ...core.errors import DriftmillError
+from ...formats.baskets.layouts import Layout
 from .inputs import as_baskets
 from .limits import memory_budget
-from .miner import check_required, find_itemsets, find_rules
+from .plan import check_required, find_itemsets, find_rules
 from .privacy import Randomiser, as_tables
 from .query import ItemsetQuery, RuleQuery
 from .workers import Workers

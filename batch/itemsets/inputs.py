@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...formats.baskets import is_lines, read_baskets, read_catalogue, read_verbatim
-from ...formats.cells import column_key
-from ...formats.errors import DriftmillError
-from ...formats.itemlists import Baskets, ItemLists, check_size, offsets_of
-from ...formats.layouts import Layout, from_tables
-from ...formats.machine import Array
-from ...formats.numerals import PlainNumbers
-from ...formats.pylists import from_lists
+from ...core.errors import DriftmillError
+from ...core.jit.kernels import Array
+from ...formats.baskets.item_lists import Baskets, ItemLists, check_size, offsets_of
+from ...formats.baskets.layouts import Layout, from_tables
+from ...formats.baskets.python_lists import from_lists
+from ...formats.baskets.reader import is_lines, read_baskets, read_catalogue, read_verbatim
 from ...formats.source import Source
-from .apriori import Noise
+from ...formats.values.cells import column_key
+from ...formats.values.numerals import PlainNumbers
 from .privacy import Randomised, Randomiser, is_randomised, read_randomised
+from .search.apriori import Noise
 
 
 def _note_lookalikes(source: Source, names: pl.Series) -> None:

@@ -5,7 +5,7 @@ import os
 import resource
 from pathlib import Path
 
-from ...formats.errors import DriftmillError
+from ...core.errors import DriftmillError
 
 MAX_ROWS = 1_000_000_000
 _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))

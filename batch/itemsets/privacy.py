@@ -14,13 +14,13 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ...formats.cells import as_number, column_key, spelled
-from ...formats.errors import DriftmillError
-from ...formats.itemlists import NO_ITEM, Baskets, ItemLists
-from ...formats.machine import Array
-from ...formats.pylists import from_lists
-from .apriori import Noise
+from ...core.errors import DriftmillError
+from ...core.jit.kernels import Array
+from ...formats.baskets.item_lists import NO_ITEM, Baskets, ItemLists
+from ...formats.baskets.python_lists import from_lists
+from ...formats.values.cells import as_number, column_key, spelled
 from .limits import check_memory
+from .search.apriori import Noise
 
 COLUMNS = frozenset(("bits", "p", "q"))
 MAX_CATALOGUE = 1_000_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, get_args
 
-from ...formats.errors import DriftmillError
+from ...core.errors import DriftmillError
 
 Method = Literal["eclat", "apriori", "cepnr"]
 Measure = Literal["lift", "confidence", "support", "leverage", "conviction"]

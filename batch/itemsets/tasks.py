@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...formats.packing import pack, unpack
-from .cepnr import sign_heads
-from .counting import count_block
+from ...core.packing import pack, unpack
 from .limits import TooLarge
-from .mining import mine_heads
+from .search.cepnr import sign_heads
+from .search.counting import count_block
+from .search.eclat import mine_heads
 
 TASKS: dict[str, Callable[..., Any]] = {task.__name__: task for task in (mine_heads, sign_heads, count_block)}
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ...formats.errors import DriftmillError
-from ...formats.machine import Array, cores
-from ...formats.packing import pack, unpack
+from ...core.errors import DriftmillError
+from ...core.jit.kernels import Array, cores
+from ...core.packing import pack, unpack
 from .limits import TooLarge
 
 Result = TypeVar("Result")

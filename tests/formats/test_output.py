@@ -11,12 +11,12 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 
-from driftmill.cli.options import input_file, output_table
-from driftmill.cli.summary import summarised
-from driftmill.formats.errors import DriftmillError
+from driftmill.cli.common.options import input_file, output_table
+from driftmill.cli.common.summary import summarised
+from driftmill.core.errors import DriftmillError
 from driftmill.formats.output import write_table
 from driftmill.formats.source import Source
-from driftmill.formats.tables import read_table
+from driftmill.formats.tables.reader import read_table
 
 FORMULAS = ["=1+1", "@SUM(A1)", "+cmd|' /C calc'!A0", "-2+3", "\t=1", " =A1", "-A1", '=HYPERLINK("x")', "-1+cmd|x"]
 HARMLESS = ["-5", "+1.5e-3", "-1,5", "-.5", "-5%", "+1 (555) 010-9999", "+44 20 7946 0958 x12", "-", "a=b", "007"]
@@ -117,5 +117,6 @@ def test_the_shared_options(tmp_path):
 
 
 def test_the_options_import_no_heavy_library():
-    code = "import sys, driftmill.cli.options, driftmill.cli.summary; print({'polars', 'numpy'} & set(sys.modules))"
+    imports = "import sys, driftmill.cli.common.options, driftmill.cli.common.summary"
+    code = imports + "; print({'polars', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

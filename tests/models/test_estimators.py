@@ -12,7 +12,7 @@ from river import checks
 from sklearn import metrics
 
 from benchmarks.learner_streams import generate
-from driftmill.formats.errors import DriftmillError
+from driftmill.core.errors import DriftmillError
 from driftmill.models import SCVFDT, Forest, drifting_stream, estimators
 
 from ..conftest import ROOT

@@ -3,11 +3,12 @@
 import os
 
 from driftmill.cli.main import main
-from driftmill.topology import broker, checkpoints
+from driftmill.topology.backends import redis
+from driftmill.topology.backends.kafka import broker
 
 if os.environ["SABOTAGE"] == "fence":
-    lines = checkpoints._SAVE.splitlines()
-    checkpoints._SAVE = "\n".join(line for line in lines if "then return" not in line)
+    lines = redis._SAVE.splitlines()
+    redis._SAVE = "\n".join(line for line in lines if "then return" not in line)
 else:
     spout = broker.KafkaBroker.spout
     broker.KafkaBroker.spout = lambda self, offsets: spout(self, {})

@@ -5,9 +5,9 @@ import sys
 import msgspec
 
 from driftmill.cli.main import main
-from driftmill.formats.packing import pack, unpack
+from driftmill.core.packing import pack, unpack
 from driftmill.topology import config
-from driftmill.topology.job import Job, JobSettings, ShardCount
+from driftmill.topology.runtime.job import Job, JobSettings, ShardCount
 
 
 class TallySettings(JobSettings, frozen=True, kw_only=True):

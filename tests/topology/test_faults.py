@@ -9,12 +9,12 @@ import time
 import polars as pl
 import pytest
 
-from driftmill.models.learner import Learner
+from driftmill.models.serving.registry import job_key
 from driftmill.models.settings import LearnerSettings
-from driftmill.models.store import job_key
 from driftmill.models.streams import drifting_stream
-from tests.topology.test_learn_local import lines, model_of, saved_model
-from tests.topology.test_runner import needs_real_kafka
+from driftmill.models.tree.learner import Learner
+from tests.topology.jobs.learn.test_local import lines, model_of, saved_model
+from tests.topology.runtime.test_runner import needs_real_kafka
 
 ROWS, KILLS = (1_000_000, 50) if os.environ.get("DRIFTMILL_FAULTS") == "full" else (60_000, 3)
 PARTITIONS = 4

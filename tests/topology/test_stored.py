@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftmill.formats.errors import DriftmillError
+from driftmill.core.errors import DriftmillError
 from driftmill.models.streams import drifting_stream
-from tests.topology.test_learn_local import learning, lines, sent
+from tests.topology.jobs.learn.test_local import learning, lines, sent
 
 SAMPLE = Path(__file__).with_name("checkpoint-format-1.bin")
 SETTINGS = {"test_topic": "tests", "labels": {"topic": "labels", "wait_s": 1e9}}

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from ..job import Job
+from ..runtime.job import Job
 
 KINDS = ("learn", "classify", "rules", "dedupe", "anonymize")
 

@@ -8,11 +8,11 @@ import msgspec
 
 from ...batch.dna.api import anonymize
 from ...batch.dna.buffer import Published, ReleaseBuffer, check_limits, default_size
-from ...formats.cells import as_text
-from ...formats.errors import DriftmillError
-from ..context import Changes, Context
-from ..job import Job, JobSettings
-from ..rows import Rows
+from ...core.errors import DriftmillError
+from ...formats.values.cells import as_text
+from ..runtime.context import Changes, Context
+from ..runtime.job import Job, JobSettings
+from ..runtime.rows import Rows
 
 _GROUPS = "groups"
 

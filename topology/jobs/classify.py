@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...formats.cells import spelled
-from ...models.cells import text_of
-from ...models.compiling import compile_all
-from ...models.frames import class_series, likeliest
-from ...models.live import follow
-from ...models.model import Model
-from ...models.store import Follower
-from ..context import Context
-from ..job import Job, JobName, JobSettings
-from ..rows import Rows, all_but
+from ...formats.values.cells import spelled
+from ...models.features.cells import text_of
+from ...models.features.frames import class_series, likeliest
+from ...models.serving.live import follow
+from ...models.serving.model import Model
+from ...models.serving.registry import Follower
+from ...models.tree.warm_up import compile_all
+from ..runtime.context import Context
+from ..runtime.job import Job, JobName, JobSettings
+from ..runtime.rows import Rows, all_but
 
 MAX_ID_BYTES = 64 << 10  # A prediction repeats the key and the id, and must fit a broker's default message size.
 

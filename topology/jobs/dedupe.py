@@ -7,19 +7,19 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from ...batch.dedup.columns import MAX_FIELDS
-from ...batch.dedup.live import LiveIndex, Results
-from ...batch.dedup.normalise import MAX_CELL_CHARACTERS
+from ...batch.dedup.fields.columns import MAX_FIELDS
+from ...batch.dedup.fields.normalise import MAX_CELL_CHARACTERS
+from ...batch.dedup.live.index import LiveIndex, Results
 from ...batch.dedup.options import Options
-from ...batch.dedup.remote import Workers, score_task
 from ...batch.dedup.resolution import ENTITY_ID
-from ...formats.cells import as_text
-from ...formats.errors import DriftmillError
+from ...batch.dedup.scoring.remote import Workers, score_task
+from ...core.errors import DriftmillError
 from ...formats.source import Source
-from ...formats.tables import find_column, join_batches, read_values
-from ..context import Changes, Context
-from ..job import Job, JobSettings, ShardCount
-from ..rows import Rows, all_but
+from ...formats.tables.reader import find_column, join_batches, read_values
+from ...formats.values.cells import as_text
+from ..runtime.context import Changes, Context
+from ..runtime.job import Job, JobSettings, ShardCount
+from ..runtime.rows import Rows, all_but
 
 ENTITIES, MERGES = "entities", "merges"
 MAX_KEY_CHARACTERS = 1000

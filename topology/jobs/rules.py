@@ -11,17 +11,17 @@ from typing import Annotated, Any
 import msgspec
 import polars as pl
 
-from ...batch.itemsets.board import Board
-from ...batch.itemsets.events import admit
 from ...batch.itemsets.query import Measure, Method, RuleQuery
+from ...batch.itemsets.streaming.events import admit
+from ...batch.itemsets.streaming.rule_changes import Board
+from ...batch.itemsets.streaming.windows import Closed, Spans, Windows
 from ...batch.itemsets.tasks import serve
-from ...batch.itemsets.windows import Closed, Spans, Windows
 from ...batch.itemsets.workers import Workers
-from ...formats.errors import DriftmillError
-from ...formats.pylists import from_lists
-from ..context import Changes, Context
-from ..job import Job, JobSettings, ShardCount
-from ..rows import Rows
+from ...core.errors import DriftmillError
+from ...formats.baskets.python_lists import from_lists
+from ..runtime.context import Changes, Context
+from ..runtime.job import Job, JobSettings, ShardCount
+from ..runtime.rows import Rows
 
 CHANGES = "changes"
 _QUERY = tuple(field.name for field in fields(RuleQuery))

@@ -12,8 +12,8 @@ from aiohttp.typedefs import Handler
 from faust.web.base import BlueprintManager
 
 from ...formats.output import to_json
+from ..monitoring.metrics import JobMetrics
 from .assets import COMPONENTS, STATIC, chart_library, page, policy
-from .metrics import JobMetrics
 
 _HEADERS = {
     "Content-Security-Policy": policy(["'self'"], ["'self'"]) + "; connect-src 'self'; frame-ancestors 'none'",

@@ -1,0 +1,192 @@
+"""Join rows into entities, without chaining strangers together.
+
+One good pair only proposes that two clusters merge. They do if their rows, on average, match as well.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....core.jit.kernels import Array, kernel, step
+from ..arrays import Index, with_room
+from ..scoring.odds import CERTAIN, VERSIONS, Judge, odds_of_rows
+
+_SAMPLE = 4
+_VERSION_BITS = 4.0
+_MEMO_SLOTS = 1 << 14
+REMOVED = -1
+
+# A cluster is named after a row, and its fields are valid in that row's node.
+_NODE = np.dtype(
+    [
+        ("cluster", np.int32),
+        ("next", np.int32),  # The rows of a cluster form a ring.
+        ("previous", np.int32),
+        ("size", np.int32),
+        ("sample", np.int32, _SAMPLE),
+    ]
+)
+
+
+class Clusters(NamedTuple):
+    nodes: Array
+    sources: Array  # By row: the code of its source, or 0. Empty if there is no such rule.
+    marks: Array  # By row and never-match column: the code of its value, or 0.
+    cluster_marks: Array
+    refusals: Array  # Fingerprints of pairs of samples that failed the check, so that they are not compared again.
+
+
+def no_clusters(never_match_columns: int) -> Clusters:
+    marks = np.zeros((0, never_match_columns), np.int32)
+    return Clusters(np.zeros(0, _NODE), np.zeros(0, np.int32), marks, marks.copy(), np.zeros(_MEMO_SLOTS, np.int64))
+
+
+def with_rows(clusters: Clusters, first: int, marks: Array, sources: Array | None) -> Clusters:
+    """Add rows from `first` on, each a cluster of its own."""
+    last = first + len(marks)
+    clusters = clusters._replace(
+        nodes=with_room(clusters.nodes, last),
+        sources=with_room(clusters.sources, 0 if sources is None else last),
+        marks=with_room(clusters.marks, last),
+        cluster_marks=with_room(clusters.cluster_marks, last),
+    )
+    nodes = clusters.nodes[first:last]
+    nodes["cluster"] = nodes["next"] = nodes["previous"] = nodes["sample"][:, 0] = np.arange(first, last)
+    nodes["size"] = 1
+    clusters.marks[first:last] = clusters.cluster_marks[first:last] = marks
+    if sources is not None:
+        clusters.sources[first:last] = sources
+    return clusters
+
+
+@step
+def _rank(row: int) -> int:
+    """A fixed shuffle of the rows. A cluster's sample is its rows of least rank, so it is uniform."""
+    return ((row + 1) * 2654435761) & 0xFFFFFFFF
+
+
+@kernel
+def merge(clusters: Clusters, a: Index, b: Index) -> Index:
+    """Merge two clusters, and return the name of the result."""
+    nodes = clusters.nodes
+    if nodes[a].size < nodes[b].size:
+        a, b = b, a
+    kept, gone = nodes[a], nodes[b]
+    row = gone.sample[0]
+    for _ in range(gone.size):
+        nodes[row].cluster, row = a, nodes[row].next
+    x, y = kept.sample[0], gone.sample[0]
+    nodes[x].next, nodes[y].next = nodes[y].next, nodes[x].next
+    nodes[nodes[x].next].previous, nodes[nodes[y].next].previous = x, y
+    for at in range(min(gone.size, _SAMPLE)):
+        slot = kept.size + at
+        if slot >= _SAMPLE:
+            slot = 0
+            for other in range(_SAMPLE):
+                slot = other if _rank(kept.sample[other]) > _rank(kept.sample[slot]) else slot
+            if _rank(kept.sample[slot]) < _rank(gone.sample[at]):
+                continue
+        kept.sample[slot] = gone.sample[at]
+    kept.size += gone.size
+    for column in range(clusters.marks.shape[1]):
+        clusters.cluster_marks[a, column] = max(clusters.cluster_marks[a, column], clusters.cluster_marks[b, column])
+    return a
+
+
+@kernel
+def remove(clusters: Clusters, row: int) -> None:
+    """Take a row out. The rest of its cluster stays together, and keeps its never-match values."""
+    nodes, node = clusters.nodes, clusters.nodes[row]
+    cluster = nodes[node.cluster]
+    nodes[node.previous].next, nodes[node.next].previous = node.next, node.previous
+    node.cluster = REMOVED
+    cluster.size -= 1
+    for slot in range(min(cluster.size + 1, _SAMPLE)):
+        if cluster.sample[slot] == row:
+            other = cluster.sample[cluster.size] if cluster.size < _SAMPLE else node.next
+            while cluster.size >= _SAMPLE and _is_sampled(cluster.sample, other):
+                other = nodes[other].next
+            cluster.sample[slot] = other
+
+
+@step
+def _is_sampled(sample: Array, row: int) -> bool:
+    found = False
+    for member in sample:
+        found |= member == row
+    return found
+
+
+@step
+def _breaks_rule(clusters: Clusters, a: Index, b: Index) -> bool:
+    for column in range(clusters.marks.shape[1]):
+        x, y = clusters.cluster_marks[a, column], clusters.cluster_marks[b, column]
+        if x and y and x != y:
+            return True
+    if len(clusters.sources):
+        nodes = clusters.nodes
+        x, y = nodes[a].sample[0], nodes[b].sample[0]
+        for _ in range(nodes[a].size):
+            for _ in range(nodes[b].size):
+                if clusters.sources[x] and clusters.sources[x] == clusters.sources[y]:
+                    return True
+                y = nodes[y].next
+            x = nodes[x].next
+    return False
+
+
+@step
+def _is_supported(clusters: Clusters, judge: Judge, a: Index, b: Index) -> bool:
+    xs = clusters.nodes[a].sample[: min(clusters.nodes[a].size, _SAMPLE)]
+    ys = clusters.nodes[b].sample[: min(clusters.nodes[b].size, _SAMPLE)]
+    fingerprint = 0
+    for x in xs:
+        for y in ys:
+            fingerprint += _rank(x) * _rank(y)
+    slot = (fingerprint >> 20) % _MEMO_SLOTS
+    if clusters.refusals[slot] == fingerprint:
+        return False
+    against_strangers = against_relatives = against_versions = 0.0
+    for x in xs:
+        for y in ys:
+            strangers, near, far, versions = odds_of_rows(judge, np.int64(x), np.int64(y))
+            against_strangers += strangers
+            against_relatives += min(near, far, versions)
+            for field, level in enumerate(judge.comparer.levels):
+                against_versions += judge.model.evidence[field, level, VERSIONS]
+    compared = len(xs) * len(ys)
+    # One row with another year is a slip, but several that agree on it are another version.
+    are_versions = against_versions / max(len(xs), len(ys)) < -_VERSION_BITS
+    # The more rows there are, the more of them will be too sparse to show much, though they contradict nothing.
+    if against_strangers / compared + np.log2(compared) < 0 or against_relatives < 0 or are_versions:
+        clusters.refusals[slot] = fingerprint
+        return False
+    return True
+
+
+@kernel
+def may_merge(clusters: Clusters, judge: Judge, a: Index, b: Index, score: float) -> bool:
+    """Whether a pair with this score joins its rows' clusters. A CERTAIN pair answers only to the rules."""
+    if a == b or min(a, b) == REMOVED or _breaks_rule(clusters, a, b):
+        return False
+    lone_rows = clusters.nodes[a].size == clusters.nodes[b].size == 1
+    return bool(lone_rows or score >= CERTAIN or _is_supported(clusters, judge, a, b))
+
+
+@kernel
+def _join(clusters: Clusters, judge: Judge, pairs: Array, scores: Array) -> None:
+    for at in range(len(pairs)):
+        a, b = np.int64(clusters.nodes[pairs[at, 0]].cluster), np.int64(clusters.nodes[pairs[at, 1]].cluster)
+        if may_merge(clusters, judge, a, b, np.float64(scores[at])):
+            merge(clusters, a, b)
+
+
+def best_first(pairs: Array, scores: Array) -> tuple[Array, Array]:
+    """The pairs that are likelier matches than not, and their scores."""
+    kept = np.flatnonzero(scores > 0)
+    kept = kept[np.argsort(-np.rint(4 * np.minimum(scores[kept], CERTAIN)).astype(np.int16), kind="stable")]
+    return pairs[kept], scores[kept]
+
+
+def join(clusters: Clusters, judge: Judge, pairs: Array, scores: Array) -> None:
+    _join(clusters, judge, *best_first(pairs, scores))

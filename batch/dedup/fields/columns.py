@@ -1,0 +1,217 @@
+"""Infer what each column holds, from its cells and from its header."""
+
+import enum
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ....core.errors import DriftmillError
+from ....core.jit.kernels import Array
+from . import normalise
+
+SAMPLE_ROWS = 600
+MAX_FIELDS = 250
+
+
+class Kind(enum.StrEnum):
+    """What a column holds. Fields are compared in this order."""
+
+    NAME = "name"
+    DATE = "date"
+    YEAR = "year"
+    CODE = "code"
+    MODEL = "model"
+    EMAIL = "email"
+    PHONE = "phone"
+    PLACE = "place"
+    COORDINATE = "coordinate"
+    NUMBER = "number"
+    AMOUNT = "amount"
+    TEXT = "text"
+    STAMP = "stamp"
+    SEX = "sex"
+    CATEGORY = "category"
+
+
+NAMING_KINDS = (Kind.NAME, Kind.CODE, Kind.MODEL, Kind.EMAIL, Kind.PHONE, Kind.PLACE, Kind.TEXT)
+PLACE_KINDS = (Kind.PLACE, Kind.COORDINATE)
+
+
+class Field(NamedTuple):
+    """A column that takes part in matching."""
+
+    name: str
+    kind: Kind
+    month_first: bool = False
+
+    @property
+    def label(self) -> str:
+        """Model numbers are a second field, beside the name that they stand in."""
+        return f"{self.name} (model)" if self.kind is Kind.MODEL else self.name
+
+    @property
+    def is_birth(self) -> bool:
+        return self.kind in (Kind.DATE, Kind.YEAR) and bool(_BIRTH_HEADER.search(_words(self.name)))
+
+    def normalised(self, cells: Sequence[str], replace_synonyms: Callable[[str], str]) -> str:
+        text = replace_synonyms(normalise.fold(cells))
+        if self.kind is Kind.NAME:
+            return normalise.name(text)
+        if self.kind is Kind.CODE:
+            return normalise.code(text)
+        if self.kind is Kind.EMAIL:
+            return normalise.email(text)
+        if self.kind is Kind.NUMBER:
+            return text.replace(normalise.END + "-", normalise.END + "minus")
+        if self.kind in (Kind.DATE, Kind.STAMP):
+            spell = normalise.date if self.kind is Kind.DATE else normalise.stamp
+            return normalise.respell(text, normalise.remembering(spell, self.month_first))
+        return normalise.respell(text, _SPELLINGS[self.kind]) if self.kind in _SPELLINGS else text
+
+
+def of_kinds(fields: Sequence[Field], *kinds: Kind) -> Array:
+    """By field: whether it is of one of these kinds."""
+    return np.array([field.kind in kinds for field in fields], np.bool_)
+
+
+_SPELLINGS = {
+    Kind.PHONE: normalise.phone,
+    Kind.AMOUNT: normalise.amount,
+    Kind.COORDINATE: normalise.coordinate,
+    Kind.MODEL: normalise.models,
+    Kind.SEX: normalise.sex,
+}
+
+_PLACE_HEADER = re.compile(
+    r"addr|street|suburb|town|village|county|district|province|neighbou?rhood|postcode|postal|zip|country"
+    r"|\b(city|state|region|locality|house|plz|ort|stadt|rue|ville|calle)\b"
+    r"|adres|strasse|direccion|ciudad|地址|住址|住所|城市|省|区县|街道|邮编"
+)
+_COORDINATE_HEADER = re.compile(r"\b(lat|latitude|lng|lon|long|longitude)\b|经度|纬度")
+_NAME_HEADER = re.compile(
+    r"(?<!user)(?<!user )(?<!file)(?<!file )(?<!login )name|title|company|organi[sz]ation"
+    r"|\b(first|last|given|family|nom|prenom|nombre|apellidos?|firma|titel)\b"
+    r"|姓|名|标题|公司"
+)
+_PHONE_HEADER = re.compile(r"phone|mobile|\b(tel|fax|cell)|电话|手机")
+_BIRTH_HEADER = re.compile(r"birth|born|\bdob\b|geburt|naissance|nacimiento|出生|生日")
+_STAMP_HEADER = re.compile(
+    r"creat|updat|modif|insert|regist|sign|join|since|added|last|seen|time|\b(at|on|ts)\b|创建|更新|注册|时间"
+)
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[_\d]")
+
+_DATE = re.compile(r"(1[5-9]|20)\d\d(0\d|1[0-2])[0-3]\d")
+_YEAR = re.compile(r"\W*(1[5-9]|20)\d\d\W*")
+_PHONE = re.compile(r"(?=.*\d[-/ ).]+\d)\+?(?:[-/ ().]*\d){10,14}")
+_EMAIL = re.compile(r"\S+@\S+")
+_CLOCK = re.compile(r"\d:(?!00:00)\d\d")
+_CODE = re.compile(r"(?=.*\d)[a-z\d_./:#-]{2,}(?<![.])")
+_STREET = re.compile(r"\b(street|st|road|rd|avenue|ave|drive|lane|place|crescent|circuit|blvd)\b|[路街]\w*\d+号")
+_WORD = re.compile(r"[^\W\d]{2}")
+_MOSTLY, _OFTEN = 0.7, 0.15
+_FEW_CELLS = 30
+
+
+def _words(header: str) -> str:
+    return normalise.fold([_WORD_BREAK.sub(" ", header)])
+
+
+def _kind(header: str, cells: Sequence[str]) -> Kind:
+    """`cells` are folded and not blank."""
+
+    def mostly(test: Callable[[str], object], share: float = _MOSTLY) -> bool:
+        return sum(map(bool, map(test, cells))) >= share * len(cells)
+
+    header = _words(header)
+    equal_pairs = sum(count * (count - 1) for count in Counter(cells).values())
+    agreement = equal_pairs / max(len(cells), _FEW_CELLS) ** 2  # The chance that two cells are equal.
+    if mostly(normalise.SEXES.__contains__):
+        return Kind.SEX
+    if mostly(_EMAIL.fullmatch):
+        return Kind.EMAIL
+    if mostly(lambda cell: _DATE.fullmatch(normalise.date(cell)), 0.5):
+        stamp = _STAMP_HEADER.search(header) or mostly(_CLOCK.search, 0.5)
+        return Kind.STAMP if stamp and not _BIRTH_HEADER.search(header) else Kind.DATE
+    if _COORDINATE_HEADER.search(header) and mostly(normalise.DEGREES.fullmatch):
+        return Kind.COORDINATE
+    if _PLACE_HEADER.search(header) or mostly(_STREET.search, 0.5):
+        return Kind.PLACE
+    if mostly(_PHONE.fullmatch) or (_PHONE_HEADER.search(header) and not mostly(_WORD.search)):
+        return Kind.PHONE
+    if _NAME_HEADER.search(header) and mostly(_WORD.search, 0.3) and not mostly(_CODE.fullmatch):
+        return Kind.CATEGORY if agreement > 0.1 else Kind.NAME
+    if mostly(_YEAR.fullmatch, 0.85):
+        return Kind.STAMP if _STAMP_HEADER.search(header) else Kind.YEAR
+    if agreement > 0.05:
+        return Kind.CATEGORY
+    if mostly(str.isdigit):
+        return Kind.CODE if mostly(lambda cell: len(cell) > 4) else Kind.NUMBER
+    if mostly(normalise.AMOUNT.fullmatch):
+        return Kind.AMOUNT
+    if mostly(_CODE.fullmatch):
+        return Kind.CODE
+    return (
+        Kind.CATEGORY
+        if mostly(lambda cell: (len(cell) <= 3 and cell.isascii()) or cell in ("true", "false"))
+        else Kind.TEXT
+    )
+
+
+def _is_month_first(cells: Sequence[str]) -> bool:
+    dates = filter(None, map(normalise.YEAR_LAST.fullmatch, cells))
+    return sum((int(date[2]) > 12) - (int(date[1]) > 12) for date in dates) > 0
+
+
+def _is_row_key(column: pl.Series, kind: Kind) -> bool:
+    return kind in (Kind.CODE, Kind.NUMBER) and not column.has_nulls() and column.n_unique() == len(column)
+
+
+def _with_name(fields: Sequence[Field], columns: Mapping[str, pl.Series]) -> list[Field]:
+    """If no header said which column names the entity, take the first well-filled one that could."""
+    kinds = {field.kind for field in fields}
+    if Kind.NAME in kinds:
+        return list(fields)
+    texts = [f for f in fields if f.kind is Kind.TEXT and columns[f.name].null_count() < len(columns[f.name]) / 4]
+    named = [f for f in fields if f.kind is Kind.CATEGORY and _NAME_HEADER.search(f.name.casefold())]
+    places = [f for f in fields if f.kind is Kind.PLACE and not kinds & {Kind.CODE, Kind.EMAIL}]
+    finest = sorted(places, key=lambda field: -columns[field.name].n_unique())
+    chosen = (texts or named or finest)[:1]
+    return [field._replace(kind=Kind.NAME) if field in chosen else field for field in fields]
+
+
+def _with_stamps(fields: Sequence[Field]) -> list[Field]:
+    """Beside a date of birth, other dates are those of visits, orders and the like."""
+    if not any(field.is_birth for field in fields):
+        return list(fields)
+    return [f._replace(kind=Kind.STAMP) if f.kind is Kind.DATE and not f.is_birth else f for f in fields]
+
+
+def _sample(column: pl.Series) -> list[str]:
+    """Some of the cells that are not blank, folded."""
+    filled = column.drop_nulls()
+    sample = filled.gather_every(len(filled) // SAMPLE_ROWS + 1).to_list()
+    return list(filter(None, map(str.strip, normalise.cells_of(normalise.fold(sample)))))
+
+
+def _has_models(cells: Sequence[str]) -> bool:
+    return sum(bool(normalise.models(cell)) and not _CODE.fullmatch(cell) for cell in cells) > _OFTEN * len(cells)
+
+
+def infer_fields(columns: Sequence[pl.Series], kinds: Mapping[str, Kind], keep_row_keys: bool = False) -> list[Field]:
+    """The fields among columns of text, with the `kinds` that the user gave. Empty columns and row keys are none."""
+    fields, samples = [], {column.name: _sample(column) for column in columns}
+    for column in columns:
+        if cells := samples[column.name]:
+            kind = kinds.get(column.name) or _kind(column.name, cells)
+            if keep_row_keys or column.name in kinds or not _is_row_key(column, kind):
+                fields.append(Field(column.name, kind, kind in (Kind.DATE, Kind.STAMP) and _is_month_first(cells)))
+    if len(fields) > MAX_FIELDS:
+        raise DriftmillError(f"{len(fields)} columns are too many to match on; choose at most {MAX_FIELDS} with --use")
+    inferred = _with_name(_with_stamps(fields), {column.name: column for column in columns})
+    fields = [given if given.name in kinds else field for given, field in zip(fields, inferred, strict=True)]
+    fields += [Field(f.name, Kind.MODEL) for f in fields if f.kind is Kind.NAME and _has_models(samples[f.name])][:1]
+    return sorted(fields, key=lambda field: list(Kind).index(field.kind))

@@ -1,0 +1,5 @@
+"""Resolving records as they arrive."""
+
+from .index import LiveIndex
+
+__all__ = ["LiveIndex"]

@@ -1,0 +1,1 @@
+"""The odds that two records are one entity."""

@@ -1,0 +1,140 @@
+"""Rules over tumbling or sliding windows of a stream of baskets.
+
+Every basket has a position: its row number, or its time in milliseconds. A window holds the baskets with
+start <= position < end that arrived before it closed. A window of rows closes with its last row. A window of time
+closes with the first basket that is `lateness` or more past its end. So a late basket still counts in each of its
+windows that is open, and is *too late* if none is. No clock matters, nor how the stream was cut into batches.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ....core.errors import DriftmillError
+from ....core.jit.kernels import Array
+from ....core.packing import pack, unpack
+from ....formats.baskets.item_lists import Baskets, ItemLists
+from ..plan import Ranks, find_rules
+from ..privacy import Randomised
+from ..query import RuleQuery
+from ..results.result import Result
+from ..workers import Workers
+from .basket_log import Store
+from .incremental import Slide, Tracker
+
+MAX_RULES = 1_000_000
+MAX_ITEMSETS = 20_000_000
+MAX_OVERLAP = 10_000  # windows that one basket is in
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Windows `size` long, one every `slide`. They are of rows, unless there is a `lateness`."""
+
+    size: int
+    slide: int
+    lateness: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.slide <= self.size <= MAX_OVERLAP * self.slide:
+            raise DriftmillError(f"the slide must be at most the window, and at least 1/{MAX_OVERLAP:,} of it")
+
+    def end_after(self, position: int) -> int:
+        """The end of the first window that ends after `position`. Windows start at multiples of the slide."""
+        return ((position - self.size) // self.slide + 1) * self.slide + self.size
+
+
+class Closed(NamedTuple):
+    """A finished window: its rules or, if it cannot be mined, no table and the `problem`."""
+
+    start: int
+    end: int
+    baskets: int
+    rules: pl.DataFrame
+    problem: str | None
+
+
+class Windows:
+    def __init__(self, spans: Spans, query: RuleQuery, workers: Workers, saved: Mapping[str, bytes]) -> None:
+        self._spans, self._query, self._workers = spans, query, workers
+        self.store = Store(saved)
+        # The highest position so far, the end of the last closed window, and whether that had baskets.
+        state: Any = unpack(saved["windows"], "the saved window") if saved else (-1, None, False)
+        self._latest, self._mined, self._occupied = state
+        self._tracker: Tracker | None = None
+        self._tracked_arrivals = 0
+
+    def changes(self) -> dict[str, bytes | None]:
+        """The parts of the state that changed since the last call. None deletes a part."""
+        return self.store.changes() | {"windows": pack((self._latest, self._mined, self._occupied))}
+
+    def too_late(self, times_ms: Array) -> Array:
+        """Which of the next baskets would find all their windows closed. They are not to be added."""
+        last_ends = times_ms // self._spans.slide * self._spans.slide + self._spans.size
+        late: Array = last_ends <= self._reached(times_ms)
+        return late
+
+    def _reached(self, positions: Array) -> Array:
+        """After each of the next baskets, the position up to which windows are closed."""
+        latest = np.maximum.accumulate(positions.clip(self._latest))
+        reached: Array = latest + 1 if self._spans.lateness is None else latest - self._spans.lateness
+        return reached
+
+    def add(self, baskets: Baskets | Randomised, times_ms: Array | None = None) -> Iterator[Closed]:
+        """Take baskets, with their times if the windows are of time, and give the windows they close, in order."""
+        if not len(baskets):
+            return
+        spans, store, first_arrival = self._spans, self.store, self.store.arrived
+        positions = first_arrival + np.arange(len(baskets)) if times_ms is None else times_ms
+        reached, self._latest = self._reached(positions), max(self._latest, int(positions.max()))
+        store.add(store.encode(baskets), positions)
+        # The first window of rows is a full one, and the first of time is the earliest that holds a basket.
+        first = spans.size - 1 if spans.lateness is None else int(store.positions.min())
+        end = spans.end_after(first) if self._mined is None else self._mined + spans.slide
+        while end <= reached[-1]:
+            arrived = first_arrival + int(np.searchsorted(reached, end)) + 1
+            inside = self._inside(end, arrived)
+            if inside.any() or self._occupied:  # One empty window stands for all those of a gap in time.
+                yield self._close(end, arrived, inside)
+                self._occupied = bool(inside.any())
+            if not inside.any():
+                following = min(store.positions[store.positions >= end].min(), reached[-1])
+                end, self._tracker = max(end, spans.end_after(int(following)) - spans.slide), None
+            self._mined, end = end, end + spans.slide
+        # The last window's baskets stay, since the tracker has yet to subtract some of them.
+        if self._mined is not None and store.positions[0] < self._mined - spans.size:
+            store.keep(store.positions >= self._mined - spans.size)
+            self._tracker = None if store.forget_labels() else self._tracker
+
+    def _inside(self, end: int, arrived: int) -> Array:
+        positions = self.store.positions
+        inside: Array = (end - self._spans.size <= positions) & (positions < end) & (self.store.arrivals < arrived)
+        return inside
+
+    def _close(self, end: int, arrived: int, inside: Array) -> Closed:
+        window, rules, problem = self.store.lists.where(inside), pl.DataFrame(), None
+        try:
+            result = self._tracked(end, arrived, inside, window)
+            result = result or find_rules(self.store.decode(window), self._query, self._workers, MAX_ITEMSETS)
+            rules = result.table(MAX_RULES)
+        except DriftmillError as error:  # Baskets must not be able to end the worker.
+            problem = str(error)
+        return Closed(end - self._spans.size, end, window.size, rules, problem)
+
+    def _tracked(self, end: int, arrived: int, inside: Array, window: ItemLists) -> Result | None:
+        query, store = self._query, self.store
+        if store.noise or self._workers.scatter or query.method != "eclat" or query.negative or query.required:
+            return None
+        self._tracker = self._tracker or Tracker(query.longest)
+        before = self._inside(end - self._spans.slide, self._tracked_arrivals)
+        self._tracked_arrivals = arrived
+        added, removed = store.lists.where(inside & ~before), store.lists.where(before & ~inside)
+        slide = Slide(window, added, removed, len(store.labels))
+        if (found := self._tracker.frequent(slide, query.threshold(window.size))) is None:
+            return None
+        lattice, items = found
+        ranks = Ranks(store.labels, items, window.size, self._workers)
+        return Result(ranks.rules(lattice, query), query, self._workers)

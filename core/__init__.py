@@ -1,0 +1,1 @@
+"""What every layer needs: errors, packing, atomic files and threads."""

@@ -1,0 +1,1 @@
+"""How kernels are compiled. No other code touches numba's internals or llvmlite."""

@@ -1,0 +1,1 @@
+"""Baskets in files, tables and lists."""

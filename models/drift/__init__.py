@@ -1,0 +1,1 @@
+"""The parallel windows, and drift events."""

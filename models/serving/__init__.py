@@ -1,0 +1,1 @@
+"""A frozen model: its format, its answers and where it is kept."""

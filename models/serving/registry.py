@@ -1,0 +1,159 @@
+"""Where published models are kept: in Redis or in a folder. Both keep recent versions."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...core.errors import DriftmillError
+from ...formats.output import atomic_file
+
+if TYPE_CHECKING:
+    from .model import Model
+
+KEPT_VERSIONS = 10
+_SUFFIX = ".model"
+
+
+def job_key(job: str, name: str) -> str:
+    """One of a job's Redis hashes. The braces put all of them in one slot of a cluster, as a script needs."""
+    return f"driftmill:{{{job}}}:{name}"
+
+
+def _expired(versions: Iterable[int], pinned: int | None) -> list[int]:
+    return [version for version in sorted(set(versions))[:-KEPT_VERSIONS] if version != pinned]
+
+
+def publication(
+    version: int, model: bytes, figures: Mapping[str, Any], existing: Iterable[int], pinned: int | None
+) -> dict[str, bytes | None]:
+    """The changes to the hash's fields that publish a model; None deletes a field. Apply them atomically."""
+    expired = _expired([*existing, version], pinned)
+    return {
+        **{f"{kind}:{old}": None for old in expired for kind in ("model", "figures")},
+        f"model:{version}": model,
+        f"figures:{version}": json.dumps(figures).encode(),
+        "latest": str(version).encode(),
+    }
+
+
+def _parse(data: bytes, what: str) -> "Model":
+    from .model import Model  # Commands that only list or pin versions need not wait for numba.
+
+    return Model.from_bytes(data, what)
+
+
+def read_model(path: str | Path) -> "Model":
+    """The model in a file, or the newest in a folder."""
+    return FolderModels(path).load() if Path(path).is_dir() else _parse(Path(path).read_bytes(), f"the model {path}")
+
+
+def write_model(model: "Model", path: str | Path) -> None:
+    """Replace a file atomically, or add a version to a folder."""
+    if Path(path).is_dir():
+        FolderModels(path).publish(model)
+    else:
+        with atomic_file(path) as file:
+            file.write(model.to_bytes())
+
+
+class FolderModels:
+    """The files `1.model`, `2.model`, ... of a folder."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self._folder = Path(folder)
+
+    def versions(self) -> list[int]:
+        return sorted(int(path.stem) for path in self._folder.glob(f"*{_SUFFIX}") if path.stem.isdecimal())
+
+    def load(self, version: int | None = None) -> "Model":
+        """A version, by default the newest."""
+        version = version or max(self.versions(), default=None)
+        if version is None:
+            raise DriftmillError(f"the folder {self._folder} holds no model")
+        return read_model(self._path(version))
+
+    def publish(self, model: "Model") -> int:
+        """Add a version and return its number."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        version = max(self.versions(), default=0) + 1
+        write_model(model, self._path(version))
+        for old in _expired(self.versions(), None):
+            self._path(old).unlink(missing_ok=True)
+        return version
+
+    def _path(self, version: int) -> Path:
+        return self._folder / f"{version}{_SUFFIX}"
+
+
+class RedisModels:
+    """A job's models, through a `redis.Redis` client that returns bytes."""
+
+    def __init__(self, client: Any, job: str) -> None:
+        self.job = job
+        self._client, self._key = client, job_key(job, "models")
+
+    def current_version(self) -> int | None:
+        """The pinned version, or else the latest, if any has been published."""
+        pinned, latest = self._client.hmget(self._key, ["pinned", "latest"])
+        return int(pinned or latest) if pinned or latest else None
+
+    def pinned_version(self) -> int | None:
+        pinned = self._client.hget(self._key, "pinned")
+        return int(pinned) if pinned else None
+
+    def versions(self) -> list[int]:
+        fields = self._client.hkeys(self._key)
+        return sorted(int(field.removeprefix(b"model:")) for field in fields if field.startswith(b"model:"))
+
+    def load(self, version: int) -> "Model":
+        return _parse(self._field("model", version), f"model {version} of job {self.job!r}")
+
+    def figures(self, version: int) -> dict[str, Any]:
+        """What the gate measured when it passed the model."""
+        figures: dict[str, Any] = json.loads(self._field("figures", version))
+        return figures
+
+    def pin(self, version: int | None) -> None:
+        """Serve this version whatever is published later; None follows the latest again."""
+        if version is None:
+            self._client.hdel(self._key, "pinned")
+        else:
+            self._field("figures", version)
+            self._client.hset(self._key, "pinned", str(version))
+
+    def _field(self, kind: str, version: int) -> bytes:
+        value: bytes | None = self._client.hget(self._key, f"{kind}:{version}")
+        if value is None:
+            kept = ", ".join(map(str, self.versions())) or "none"
+            raise DriftmillError(f"job {self.job!r} has no model {version}; the versions kept are: {kept}")
+        return value
+
+
+class Follower:
+    """Holds a job's current model. `current` is replaced whole, so other threads may read it at any time."""
+
+    def __init__(self, models: RedisModels) -> None:
+        self._models = models
+        self._figures: dict[str, Any] = {}
+        self.current: tuple[int, Model] | None = None
+
+    @property
+    def version(self) -> int | None:
+        return self.current[0] if self.current else None
+
+    @property
+    def model(self) -> "Model | None":
+        return self.current[1] if self.current else None
+
+    def refresh(self) -> bool:
+        """Load the current version if it is another, and say whether it was. A model stays until one replaces it."""
+        version = self._models.current_version()
+        if version is None:
+            return False
+        # A job that was reset counts from 1 again, so the number alone does not identify a model.
+        figures = self._models.figures(version)
+        if (version, figures) == (self.version, self._figures):
+            return False
+        self.current, self._figures = (version, self._models.load(version)), figures
+        return True

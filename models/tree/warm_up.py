@@ -1,0 +1,39 @@
+"""The first run on a machine compiles the kernels. Later runs load them from numba's cache."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from numba.core import event
+
+from ..streams import drifting_stream
+from .learner import Learner
+
+
+class _Notice(event.Listener):
+    def __init__(self, say: Callable[[str], object]) -> None:
+        self.say, self.said = say, False
+
+    def on_start(self, _event: event.Event) -> None:
+        if not self.said:
+            self.say("Compiling the learner, which takes some 10 to 20 s. Later runs skip this.")
+        self.said = True
+
+    def on_end(self, _event: event.Event) -> None:
+        pass
+
+
+def compile_all() -> None:
+    """Run every kernel once, so that none is compiled at a worse moment."""
+    stream, learner = drifting_stream(3000, drift_every=1500), Learner()
+    learner.predict_then_learn(learner.encode(stream.drop("label"), stream["label"])[0])
+    Learner.restore(learner.settings, learner.parts())
+
+
+@contextmanager
+def compilation_notice(say: Callable[[str], object]) -> Iterator[None]:
+    """Say so if the block has to compile a kernel, and then compile the others too."""
+    notice = _Notice(say)
+    with event.install_listener("numba:compile", notice):
+        yield
+    if notice.said:
+        compile_all()

@@ -1,0 +1,75 @@
+"""Serving from a real Redis."""
+
+import time
+
+import numpy as np
+import polars as pl
+import pytest
+import redis
+
+from driftmill.core.errors import DriftmillError
+from driftmill.models import LiveModel
+from driftmill.models.serving.registry import RedisModels, job_key, publication
+from examples import redis_consumer
+
+from ...cluster import wait_for
+from ..streams import learned
+
+
+def publish(client, job, version, answer):
+    model = learned(pl.DataFrame({"x": [1, 2]}), pl.Series([answer] * 2)).snapshot()
+    client.hset(job_key(job, "models"), mapping=publication(version, model.to_bytes(), {"at": time.time()}, [], None))
+
+
+@pytest.fixture
+def job(cluster):
+    name = cluster.name("live")
+    yield name
+    cluster.redis.delete(job_key(name, "models"))
+
+
+def test_it_follows_new_versions_pins_and_resets(cluster, job):
+    models = RedisModels(cluster.redis, job)
+
+    def serves(answer):
+        wait_for(lambda: live.version and live.predict_one({"x": 1}) == answer, timeout=20)
+        assert redis_consumer.predict(redis_consumer.load(cluster.redis_url, job), {"x": 1}) == answer
+
+    with LiveModel(cluster.redis_url, job) as live:
+        with pytest.raises(DriftmillError, match="no model yet"):
+            live.predict_one({"x": 1})
+        publish(cluster.redis, job, 1, "first")
+        serves("first")
+        publish(cluster.redis, job, 2, "second")
+        serves("second")
+        models.pin(1)
+        serves("first")
+        with pytest.raises(DriftmillError, match="versions kept are: 1, 2"):
+            models.pin(3)
+        cluster.redis.delete(job_key(job, "models"))
+        publish(cluster.redis, job, 1, "after a reset")
+        serves("after a reset")
+        assert live.predict_many(pl.DataFrame({"x": [1]})).to_list() == ["after a reset"]
+        assert live.predict_proba_many(pl.DataFrame({"x": [1]})).rows() == [(1.0,)]
+        with pytest.raises(DriftmillError, match="none of the columns"):
+            live.predict_many(np.ones((1, 1)))
+
+
+def test_it_keeps_serving_through_a_corrupt_model_and_without_redis(servers, caplog):
+    servers.up("redis")
+    client = redis.Redis.from_url(servers.redis)
+    publish(client, "job", 1, "good")
+    with LiveModel(servers.redis, "job") as live:
+        client.hset(job_key("job", "models"), mapping=publication(2, b"junk", {}, [], None))
+        wait_for(lambda: "not a driftmill model" in caplog.text, timeout=20)
+        servers.kill("redis")
+        time.sleep(0.3)
+        assert (live.version, live.predict_one({"x": 1})) == (1, "good")
+
+
+def test_the_predict_command_reads_redis(cluster, job, cli, cli_error, tmp_path):
+    command = ("predict", "-", "--redis", cluster.redis_url, "--job", job, "-o", tmp_path / "out.csv")
+    assert "has no model" in cli_error(*command, stdin="x,y\n1,2\n")
+    publish(cluster.redis, job, 1, "up")
+    assert cli(*command, stdin="x,y\n1,2\n")["model_version"] == 1
+    assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == ["up"]

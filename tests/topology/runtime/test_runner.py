@@ -1,0 +1,206 @@
+"""The delivery guarantees, on real servers, with a job simple enough to check by hand."""
+
+import signal
+import time
+
+import pytest
+
+from driftmill.topology.backends.kafka import clients
+from driftmill.topology.config import KafkaConfig
+from tests.cluster import MOCK_KAFKA
+from tests.topology import tally
+
+needs_real_kafka = pytest.mark.skipif(MOCK_KAFKA, reason="the mock broker cannot do this")
+
+
+class Tallying:
+    def __init__(self, cluster, partitions=1, **settings):
+        self.cluster, self.partitions, self.sent = cluster, partitions, 0
+        self.job, self.topic = cluster.name("tally"), cluster.name("events")
+        self.configure(**settings)
+        cluster.create_topic(self.topic, partitions)
+
+    def configure(self, **settings):
+        self.cluster.configure({self.job: {"kind": "tally", "topic": self.topic} | settings})
+
+    def start(self, *options, until=None):
+        worker = self.cluster.start(*options, program=("-m", tally.__name__))
+        if until:
+            self.cluster.wait(lambda: until in worker.log, until)
+        return worker
+
+    def send(self, count):
+        self.cluster.produce(self.topic, [{"n": self.sent + n} for n in range(count)], partitions=self.partitions)
+        self.sent += count
+
+    def check(self):
+        """Every row counted once, and every output, however often sent, the same."""
+        status = self.cluster.wait_rows(self.job, self.sent)
+        assert (status["rows"], status["squares"]) == (self.sent, sum(n * n for n in range(self.sent)))
+
+        def distinct():
+            return {(row["n"], row["number"]) for row in self.cluster.read(f"{self.job}.numbers")}
+
+        pairs = self.cluster.wait(lambda: len(pairs := distinct()) >= self.sent and pairs, "all outputs")
+        assert sorted(n for n, _ in pairs) == sorted(number for _, number in pairs) == list(range(self.sent))
+
+
+def test_sigterm_saves_and_hands_over_and_a_standby_follows_a_kill(cluster):
+    run = Tallying(cluster, partitions=3)
+    first = run.start(until="owner")
+    standbys = [run.start(until="standby"), run.start(until="standby")]
+    run.send(5000)
+    run.check()
+    assert not any("owner" in worker.log for worker in standbys)
+
+    first.stop()
+    run.send(5000)
+    run.check()
+
+    (owner,) = (worker for worker in standbys if "owner" in worker.log)
+    owner.kill()
+    run.send(5000)
+    run.check()
+
+
+def test_a_paused_owner_cannot_overwrite_its_successor(cluster):
+    run = Tallying(cluster, partitions=3)
+    paused = run.start(until="owner")
+    run.start(until="standby")
+    run.send(1000)
+    run.check()
+    paused.process.send_signal(signal.SIGSTOP)
+    for _ in range(5):
+        run.send(1000)
+    run.check()
+    paused.process.send_signal(signal.SIGCONT)
+    cluster.wait(lambda: "another worker took over" in paused.log, "the fence")
+    run.send(1000)
+    run.check()
+
+
+def test_an_exception_in_a_job_ends_the_process_and_saves_nothing_of_its_batch(cluster):
+    run = Tallying(cluster)
+    worker = run.start()
+    run.send(10)
+    run.check()
+    cluster.produce(run.topic, [{"n": -1}])
+    assert worker.wait() == 1
+    assert "a bug in the job" in worker.log
+    assert cluster.status(run.job)["rows_in"] == 10
+
+
+def test_changed_settings_are_refused_until_a_reset(cluster, cli):
+    run = Tallying(cluster)
+    worker = run.start()
+    run.send(10)
+    run.check()
+    worker.stop()
+
+    run.configure(step=2)
+    refused = run.start()
+    assert refused.wait() == 1
+    assert "step changed from 1 to 2" in refused.log.splitlines()[-1]
+
+    cli("reset", cluster.path, run.job, "--yes")
+    assert cli("status", cluster.path)["jobs"][run.job]["rows"] == 0
+    run.start()
+    run.check()
+
+
+@needs_real_kafka
+def test_a_gap_stops_the_job(cluster):
+    from kafka import TopicPartition
+
+    run = Tallying(cluster)
+    worker = run.start()
+    run.send(10)
+    run.check()
+    worker.stop()
+    run.send(10)
+    with clients.admin(KafkaConfig(bootstrap_servers=cluster.kafka)) as admin:
+        admin.delete_records({TopicPartition(run.topic, 0): 15})
+    worker = run.start()
+    assert worker.wait() == 1
+    assert "no longer holds the offset" in worker.log.splitlines()[-1]
+
+
+@needs_real_kafka
+def test_a_recreated_topic_or_a_lost_checkpoint_stops_the_job(cluster):
+    run = Tallying(cluster)
+    worker = run.start()
+    run.send(10)
+    run.check()
+    worker.stop()
+    with clients.admin(KafkaConfig(bootstrap_servers=cluster.kafka)) as admin:
+        admin.delete_topics([run.topic])
+    time.sleep(1)
+    run.send(20)
+    worker = run.start()
+    assert worker.wait() == 1
+    assert "was recreated" in worker.log.splitlines()[-1]
+
+    cluster.redis.delete(f"driftmill:{{{run.job}}}:checkpoint")
+    worker = run.start()
+    assert worker.wait() == 1
+    assert "this Redis has no state of it" in worker.log.splitlines()[-1]
+
+
+@needs_real_kafka
+def test_a_partition_added_later_is_read(cluster):
+    run = Tallying(cluster)
+    run.start()
+    run.send(10)
+    run.check()
+    with clients.admin(KafkaConfig(bootstrap_servers=cluster.kafka)) as admin:
+        admin.create_partitions({run.topic: 2})
+    time.sleep(1)
+    run.partitions = 2
+    run.send(10)
+    run.check()
+
+
+@needs_real_kafka
+def test_shards_join_die_and_leave(cluster):
+    run = Tallying(cluster, shards=3)
+    owner = run.start()
+    run.send(100)
+    cluster.wait(lambda: "waiting for shards" in owner.log, "the owner to say what it lacks")
+    first = run.start("--role", "shard", until=": shard")
+    run.check()
+    second = run.start("--role", "shard", until=": shard")
+    run.send(100)
+    run.check()
+    first.kill()
+    run.send(100)
+    run.check()
+    second.stop()
+
+
+def test_redis_outages_are_waited_out_and_lost_writes_noticed(cluster, servers):
+    servers.up("redis")
+    cluster.redis_url = servers.redis
+    run = Tallying(cluster)
+    worker = run.start()
+    run.send(100)
+    run.check()
+    servers.kill("redis")
+    run.send(100)
+    cluster.wait(lambda: "waiting for Redis" in worker.log, "the outage to be logged")
+    assert len(cluster.read(f"{run.job}.numbers")) == 100
+    servers.up("redis")
+    run.check()
+
+    cluster.redis.hincrby(f"driftmill:{{{run.job}}}:checkpoint", "sequence", -5)
+    cluster.wait(lambda: "Redis lost its latest writes" in worker.log, "the lost writes to be noticed")
+    run.send(100)
+    run.check()
+
+
+def test_binding_outputs_need_a_durable_redis(cluster, servers):
+    (servers.folder / "redis.extra").write_text("appendonly no\nmaxmemory-policy allkeys-lru\n")
+    servers.up("redis")
+    cluster.redis_url = servers.redis
+    worker = Tallying(cluster).start()
+    assert worker.wait() == 1
+    assert "maxmemory-policy noeviction and appendonly yes" in worker.log.splitlines()[-1]

@@ -1,0 +1,1 @@
+"""Kafka and Redis, and their stand-ins in memory."""

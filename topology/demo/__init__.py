@@ -1,0 +1,1 @@
+"""Every job on generated streams."""

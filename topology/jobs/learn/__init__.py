@@ -1,0 +1,5 @@
+"""The job `learn`."""
+
+from .job import JOB
+
+__all__ = ["JOB"]

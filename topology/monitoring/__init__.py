@@ -1,0 +1,1 @@
+"""Health, logs, status and metrics."""

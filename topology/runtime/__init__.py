@@ -1,0 +1,1 @@
+"""What every job gets: a runner, agents and a context."""

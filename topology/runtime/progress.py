@@ -1,0 +1,59 @@
+"""The runner's own part of a checkpoint, and the names of the checkpoint's fields."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from ...core.errors import DriftmillError
+from ...core.packing import unpack
+from ..backends.protocols import Offsets
+from .context import Output
+
+PROGRESS, OUTBOX, STATUS, RESET = "progress", "outbox", "status", "reset"
+PART = "part:"  # Prefixes the names of the job's own parts.
+_AFRESH = "`driftmill reset` starts the job afresh"
+
+
+class Progress(msgspec.Struct):
+    identity: dict[str, Any]
+    topic_ids: dict[str, str]
+    offsets: Offsets = {}
+    rows_in: dict[str, int] = {}  # by topic
+    dead_letters: dict[str, int] = {}  # by topic
+    recent_dead_letters: list[dict[str, Any]] = []
+
+
+class Checkpoint(msgspec.Struct):
+    progress: Progress
+    outbox: list[Output]  # Outputs that were saved and may not have been sent.
+    parts: dict[str, bytes]
+
+
+def job_parts(fields: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {name.removeprefix(PART): value for name, value in fields.items() if name.startswith(PART)}
+
+
+def is_unknown(fields: Mapping[str, bytes]) -> bool:
+    """Whether the job was never saved, and never reset either."""
+    return PROGRESS not in fields and RESET not in fields
+
+
+def open_checkpoint(fields: Mapping[str, bytes], identity: dict[str, Any], topic_ids: dict[str, str]) -> Checkpoint:
+    """Read a checkpoint's fields, refusing them if they were saved under other settings or from other topics."""
+    parts = job_parts(fields)
+    if PROGRESS not in fields and not parts:
+        return Checkpoint(Progress(identity, topic_ids), [], {})
+    try:
+        progress = msgspec.convert(unpack(fields[PROGRESS], "the checkpoint"), Progress)
+        outbox = msgspec.convert(unpack(fields[OUTBOX], "the checkpoint"), list[Output])
+    except (KeyError, msgspec.ValidationError) as error:
+        raise DriftmillError(f"the checkpoint is corrupt ({error}); {_AFRESH}") from error
+    for name, before in progress.identity.items():
+        if (after := identity.get(name, before)) != before:
+            raise DriftmillError(f"{name} changed from {before!r} to {after!r} since its state was saved; {_AFRESH}")
+    for topic, before in progress.topic_ids.items():
+        if topic_ids.get(topic, before) != before:
+            raise DriftmillError(f"the topic {topic} was recreated, so the saved offsets mean nothing; {_AFRESH}")
+    progress.identity, progress.topic_ids = identity, progress.topic_ids | topic_ids
+    return Checkpoint(progress, outbox, parts)

@@ -1,0 +1,134 @@
+"""What crosses the edges of the topology: a batch of messages, and the rows decoded from it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import msgspec
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from ...formats.messages.decoder import Indices
+from ...formats.values.cells import as_text
+
+
+class Message(Protocol):
+    """The part of confluent-kafka's message that we read."""
+
+    def key(self) -> bytes | None: ...
+    def timestamp(self) -> tuple[int, int]: ...
+
+
+class Origin(NamedTuple):
+    """Where a row came from. `line` counts the rows of one message from 0."""
+
+    topic: str
+    partition: int
+    offset: int
+    line: int
+
+    def __str__(self) -> str:
+        return ":".join(map(str, self))
+
+
+def all_but(rejected: Iterable[tuple[int, str]], rows: int) -> npt.NDArray[np.bool_]:
+    """A mask of the rows that were not rejected."""
+    mask = np.ones(rows, np.bool_)
+    mask[[row for row, _ in rejected]] = False
+    return mask
+
+
+@dataclass
+class Batch:
+    """Messages of one topic, in each partition's order."""
+
+    role: str
+    topic: str
+    messages: Sequence[Message]
+    values: Sequence[bytes | None]
+    partitions: Sequence[int]
+    offsets: Sequence[int]
+
+    def origin(self, message: int, line: int) -> Origin:
+        return Origin(self.topic, self.partitions[message], self.offsets[message], line)
+
+
+@dataclass
+class Rows:
+    """Decoded rows. Which columns there are, their order and their types vary from batch to batch.
+
+    Read cells through `formats.cells`. Nested objects are dotted columns, and lists are their JSON text.
+    """
+
+    table: pl.DataFrame
+    message: Indices
+    line: Indices
+    batch: Batch
+
+    def __len__(self) -> int:
+        return len(self.message)
+
+    @property
+    def role(self) -> str:
+        return self.batch.role
+
+    def filter(self, keep: npt.NDArray[np.bool_]) -> "Rows":
+        table = self.table.filter(keep) if self.table.width else pl.DataFrame(height=int(keep.sum()))
+        return Rows(table, self.message[keep], self.line[keep], self.batch)
+
+    def column(self, name: str) -> pl.Series:
+        """The column, all null if no row of this batch has it."""
+        column = self.table.get_column(name, default=None)
+        return pl.Series(name, dtype=pl.String).clear(len(self)) if column is None else column
+
+    def without(self, *names: str) -> pl.DataFrame:
+        """The table but for these columns."""
+        table = self.table.clone()
+        for name in set(names).intersection(table.columns):
+            table.drop_in_place(name)  # Far quicker than `drop`, which also reads some names as patterns.
+        return table if table.width else pl.DataFrame(height=len(self))
+
+    @cached_property
+    def keys(self) -> list[bytes | None]:
+        """Each row's message key."""
+        messages = self.batch.messages
+        return [messages[index].key() for index in self.message.tolist()]
+
+    def ids(self, field: str) -> pl.Series:
+        """Each row's id as text: its `field`, or else its message key, or else null."""
+        ids = as_text(self.column(field))
+        if ids.has_nulls() and any(self.keys):
+            texts = [None if key is None else key.decode(errors="backslashreplace") for key in self.keys]
+            return ids.fill_null(pl.Series(texts, dtype=pl.String))
+        return ids
+
+    def timestamps_ms(self) -> Indices:
+        """Each row's Kafka record time."""
+        return np.array([message.timestamp()[1] for message in self.batch.messages], np.int64)[self.message]
+
+    def tombstones(self) -> npt.NDArray[np.bool_]:
+        """Which rows are messages with no value."""
+        return np.array([value is None for value in self.batch.values], np.bool_)[self.message]
+
+    def origin(self, row: int) -> Origin:
+        return self.batch.origin(int(self.message[row]), int(self.line[row]))
+
+    def origins(self) -> pl.Series:
+        """`str(origin)` for every row: an id that is the same on every replay."""
+        batch = self.batch
+        places = {
+            "partition": np.array(batch.partitions)[self.message],
+            "offset": np.array(batch.offsets)[self.message],
+        }
+        text = pl.concat_str(pl.lit(batch.topic), pl.all(), separator=":").alias("origin")
+        return pl.DataFrame(places | {"line": self.line}).select(text).to_series()
+
+    def text(self, row: int) -> bytes:
+        """The row's message if it holds nothing else, otherwise the row as JSON."""
+        value = self.batch.values[self.message[row]] or b""
+        if not value or (value.startswith(b"{") and value.find(b"\n") in (-1, len(value) - 1)):
+            return value
+        cells = self.table.row(row, named=True) if self.table.width else {}
+        return msgspec.json.encode({name: cell for name, cell in cells.items() if cell is not None})
