@@ -4,10 +4,10 @@ FOLDERS := core formats models batch topology cli
 
 .PHONY: demo test lint lock peers
 
-demo: .venv/installed .venv/kernels
+demo: .venv/installed
 	$(BIN)/driftmill demo
 
-test: .venv/installed .venv/kernels
+test: .venv/installed
 	scripts/test
 
 # mypy and the import check need the folders under their installed name.
@@ -25,11 +25,6 @@ lock: .venv/installed
 peers: .venv/installed
 	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .venv-bench
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-bench -r benchmarks/requirements.txt -e .
-
-# numba's cache does not notice when a kernel's callee in another file changes.
-.venv/kernels: $(shell find formats models batch -name '*.py') | .venv/installed
-	find $(FOLDERS) -name '*.nb[ic]' -delete
-	touch $@
 
 .venv/installed: pyproject.toml requirements.lock
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

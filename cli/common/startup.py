@@ -4,28 +4,6 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-
-
-@contextmanager
-def _loading_without_the_compiler() -> Iterator[None]:
-    """Before it loads a cached kernel, numba sets up its whole compiler, and imports scipy.linalg for that.
-
-    A cached kernel needs only the runtime. If one must be compiled after all, the compiler sets itself up.
-    """
-    from numba.core.caching import Cache
-    from numba.core.runtime.nrt import rtsys
-
-    def load(self: Any, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
-
-    original = Cache.load_overload
-    Cache.load_overload = load  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        Cache.load_overload = original  # type: ignore[method-assign]
 
 
 @contextmanager
@@ -36,8 +14,7 @@ def quick_start() -> Iterator[None]:
     thresholds = gc.get_threshold()
     gc.set_threshold(1_000_000)
     try:
-        with _loading_without_the_compiler():
-            yield
+        yield
     finally:
         gc.freeze()
         gc.set_threshold(*thresholds)

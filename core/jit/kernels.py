@@ -11,6 +11,8 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from .cache import cached
+
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,8 +34,16 @@ def _compiler(**options: bool) -> Callable[[Function], Function]:
     return cast(Callable[[Function], Function], njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options))
 
 
-#: For a function that Python calls.
-kernel = _compiler(cache=True, nogil=True)
+def kernel(function: Function) -> Function:
+    """For a function that Python calls."""
+    return cast(Function, cached(_compiler(nogil=True)(function)))
+
+
+def allocating_kernel(function: Function) -> Function:
+    """For one that needs arrays, lists or dicts of its own, and pays for counting references to them."""
+    return cast(Function, cached(numba.njit(nogil=True)(function)))
+
+
 #: For one that only kernels call. It is cached as part of them.
 inner = _compiler(no_cpython_wrapper=True)
 #: For a part of an inner loop, which is compiled into its callers.

@@ -7,9 +7,7 @@ takes several times as long as learning a row.
 import ctypes
 import math
 import struct
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, cast
 
 import numba
@@ -30,17 +28,12 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
-from . import kernels
 from .kernels import Array, Function
 from .simd import LANES, WIDTH
 
 _Nested = TypeVar("_Nested", bound="Bundle")
 _WORD = ir.IntType(64)
 _LINE_BYTES = 64
-# Numba's cache watches only a kernel's own file. With this in every signature, it watches all of them.
-_SOURCES = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted([*Path(__file__).parent.glob("*.py"), Path(kernels.__file__)]))
-)
 
 
 def entry_point(function: Function, *kinds: type) -> Function:
@@ -128,7 +121,7 @@ def zero_lanes(*shape: int) -> Array:
 class _BundleType(types.Type):
     def __init__(self, name: str, fields: dict[str, tuple[int, Any]]) -> None:
         self.fields = fields  # name: (offset in words, type)
-        super().__init__(f"{name}_{_SOURCES:x}")
+        super().__init__(name)
 
 
 class _BundleClass(type(ctypes.Structure)):  # type: ignore[misc]

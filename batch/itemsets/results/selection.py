@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
-from numba import njit
 
-from ....core.jit.kernels import Array
+from ....core.jit.kernels import Array, allocating_kernel
 from ....formats.baskets.item_lists import ItemLists, flatten
 
 
@@ -30,7 +29,7 @@ def top(tables: Iterable[pl.DataFrame], measure: str, rows: int) -> list[pl.Data
     return best
 
 
-@njit(cache=True, nogil=True)
+@allocating_kernel
 def _keep_improvements(
     antecedents: ItemLists, groups: Array, confidences: Array, shortest_first: Array, keep: Array
 ) -> None:
