@@ -6,8 +6,9 @@ from typing import BinaryIO, cast
 
 import click
 
+from ..core.files import atomic_file
 from ..formats.fasta import write_fasta
-from ..formats.output import atomic_file, check_table_path, write_table
+from ..formats.output import check_table_path, write_table
 from ..formats.source import Source
 from .common.options import input_text, output_file
 from .common.summary import Summary, progress, summarised

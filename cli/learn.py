@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..formats.output import atomic_file, check_writable, write_table
+from ..core.files import atomic_file, check_writable
+from ..formats.output import write_table
 from ..formats.source import Source
 from .common.options import input_file, output_file, output_table, report_file
 from .common.summary import Summary, progress, summarised

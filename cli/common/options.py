@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 from ...core.errors import DriftmillError
-from ...formats.output import check_table_path, check_writable
+from ...core.files import check_writable
+from ...formats.output import check_table_path
 from ...formats.source import Source
 from .startup import quick_start
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import DriftmillError
-from ...formats.output import atomic_file
+from ...core.files import atomic_file
 
 if TYPE_CHECKING:
     from .model import Model

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...formats.output import atomic_file, to_json
+from ...core.files import atomic_file
+from ...formats.output import to_json
 from .assets import COMPONENTS, STATIC, chart_library, digest, page, policy
 
 _CHARTED = ("history", "top_rules", "entity_sizes")
