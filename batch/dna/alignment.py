@@ -12,14 +12,12 @@ its end. So unrelated sequences take linear time, and their alignment is valid b
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from ...core.jit.kernels import inner, kernel, unsigned
+from ...core.jit.kernels import inner, kernel, load_word, lowest_bit, step, unsigned
 from .lattice import AMBIGUOUS, JOIN, LEVEL, Codes, N
 
 EXACT_CELLS = 1 << 22
@@ -30,6 +28,7 @@ _DETOUR = 2 * _GAP
 _FIRST = _DETOUR  # Waves look this far back, so as many empty ones come before the wave of cost 0.
 _UNREACHED = -(1 << 30)
 _MIN_CELLS = 1024
+_EIGHT_AMBIGUOUS = np.uint64(AMBIGUOUS * 0x0101010101010101)
 
 
 class Waves(NamedTuple):
@@ -45,22 +44,11 @@ def new_waves(cells: int) -> Waves:
     return Waves(np.empty(cells, np.int32), np.empty(_FIRST + 4 * math.isqrt(cells), np.int64))
 
 
-@intrinsic
-def _plain_matches(_typing: Any, x: Any, i: Any, y: Any, j: Any) -> Any:
+@step
+def _plain_matches(x: Codes, i: int, y: Codes, j: int) -> int:
     """How many of the eight symbols from x[i] and y[j] on are equal plain bases, up to the first that is not."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = context.get_value_type(types.int64)
-
-        def load(at: int) -> Any:
-            data = context.make_array(signature.args[at])(context, builder, args[at]).data
-            return builder.load(builder.bitcast(builder.gep(data, [args[at + 1]]), word.as_pointer()), align=1)
-
-        left, right = load(0), load(2)
-        stops = builder.or_(builder.xor(left, right), builder.and_(left, word(AMBIGUOUS * 0x0101010101010101)))
-        return builder.lshr(builder.cttz(stops, context.get_constant(types.boolean, False)), word(3))
-
-    return types.int64(x, types.int64, y, types.int64), generate
+    left = load_word(x, i)
+    return lowest_bit(left ^ load_word(y, j) | left & _EIGHT_AMBIGUOUS) >> 3
 
 
 @inner
@@ -79,8 +67,8 @@ def _spread(x: Codes, y: Codes, target: int, waves: Waves, cells: int) -> tuple[
         reach[here + low - 1] = reach[here + high + 1] = _UNREACHED
         last, detoured = origin[wave - 1], origin[wave - _DETOUR]
         # Free gaps lead towards the target, so sweep up to it, then down to it.
-        for step in range(high - low + 1):
-            diagonal = low + step if low + step < target else high - (low + step - target)
+        for swept in range(high - low + 1):
+            diagonal = low + swept if low + swept < target else high - (low + swept - target)
             end = min(n, m + diagonal)
             i = reach[unsigned(last + diagonal)]
             if 0 <= i < end:
@@ -91,7 +79,7 @@ def _spread(x: Codes, y: Codes, target: int, waves: Waves, cells: int) -> tuple[
             i = min(max(i, below + 1, above, 0), end)
             run = 8
             while run == 8 and i + 8 <= end:
-                run = _plain_matches(x, i, y, i - diagonal)  # type: ignore[call-arg]
+                run = _plain_matches(x, i, y, i - diagonal)
                 i += run
             while run == 8 and i < end and x[i] == y[i - diagonal] and x[i] < AMBIGUOUS:
                 i += 1

@@ -1,17 +1,16 @@
 """Where tasks run: on threads of this process or, packed, wherever `scatter` sends them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from threading import Thread
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ...core.errors import DriftmillError
-from ...core.jit.kernels import Array, cores
+from ...core.jit.kernels import Array
 from ...core.packing import pack, unpack
+from ...core.threads import cores, map_on_threads
 from .limits import TooLarge
 
 Result = TypeVar("Result")
@@ -51,35 +50,7 @@ class Workers:
         return [range(size * thread // threads, size * (thread + 1) // threads) for thread in range(threads)]
 
     def map(self, function: Callable[[Any], Result], arguments: list[Any], brief: bool = False) -> list[Result]:
-        """Call `function` on threads, each of which takes the next argument as it becomes free.
-
-        Ctrl-C must not wait for a long kernel, which rules out `ThreadPoolExecutor`, and a `ThreadPool` takes as long
-        to start as a small search does to run. If the kernels are `brief`, the calling thread is one of the workers.
-        """
-        if self.threads == 1 or len(arguments) < 2:
-            return list(map(function, arguments))
-        futures = [Future[Result]() for _ in arguments]
-        waiting = zip(futures, arguments, strict=True)
-
-        def work() -> BaseException | None:
-            for future, argument in waiting:
-                if future.set_running_or_notify_cancel():
-                    try:
-                        future.set_result(function(argument))
-                    except BaseException as error:
-                        future.set_exception(error)
-                        return error
-            return None
-
-        try:
-            for _ in range(min(self.threads, len(arguments)) - brief):
-                Thread(target=work, daemon=True).start()
-            if brief and (error := work()):
-                raise error
-            return [future.result() for future in futures]
-        finally:
-            for future in futures:
-                future.cancel()
+        return map_on_threads(function, arguments, self.threads, brief)
 
     def run(self, task: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         """Call one of `tasks.TASKS` on each tuple of packable values, with a bounded number in flight."""

@@ -1,6 +1,5 @@
-"""How kernels are compiled, the processor instructions that numba has no name for, and the cores at hand."""
+"""How kernels are compiled, and the processor instructions that numba has no name for."""
 
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -52,10 +51,6 @@ step = _compiler(no_cpython_wrapper=True, forceinline=True)
 inlined = cast(Callable[[Function], Function], numba.njit(inline="always"))
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _popcount(_typing: Any, _word: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
@@ -82,6 +77,17 @@ def _copy_block(_typing: Any, target: Any, _to: Any, source: Any, _start: Any) -
     return types.int64(target, types.int64, source, types.int64), generate
 
 
+def _load_word(_typing: Any, source: Any, _index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, builder.add(arguments[1], arguments[1].type(7)), array.nitems)
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
+
+    return types.uint64(source, types.int64), generate
+
+
 def _prefetch(_typing: Any, source: Any, _index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array = context.make_array(signature.args[0])(context, builder, arguments[0])
@@ -96,6 +102,7 @@ def _prefetch(_typing: Any, source: Any, _index: Any) -> Any:
 
 
 prefetch = cast(Callable[[Array, int], None], intrinsic(_prefetch))
+load_word = cast(Callable[[Array, int], Any], intrinsic(_load_word))  # Eight bytes of an array of bytes.
 popcount = cast(Callable[[Any], int], intrinsic(_popcount))
 copy_block = cast(Callable[[Array, int, Array, int], int], intrinsic(_copy_block))  # It returns how many it copied.
 
