@@ -26,10 +26,13 @@ _OWNER_ONLY = 0o600
     default="matching",
     help="How people are grouped.",
 )
+@click.option("--trim", is_flag=True, help="Cut the reads to the region that they all cover.")
 @output_file("--tree", metavar="OUT.nwk", help="Also write the tree of the released groups, in Newick format.")
 @output_file("--map", "map_path", metavar="MAP.csv", help="Also write each header's group. Keep this file private.")
 @summarised
-def command(source: Source, k: int, output: str, method: str, tree: str | None, map_path: str | None) -> Summary:
+def command(
+    source: Source, k: int, output: str, method: str, trim: bool, tree: str | None, map_path: str | None
+) -> Summary:
     """Release DNA sequences k-anonymously.
 
     FILE is unaligned FASTA with one record for each person. In the output, every sequence is identical to at least
@@ -42,7 +45,7 @@ def command(source: Source, k: int, output: str, method: str, tree: str | None, 
 
     people = read_people(source)
     with progress("sequences", len(people)) as advance:
-        result = release([record.sequence for record in people], k, method, advance)
+        result = release([record.sequence for record in people], k, method, trim, advance)
     with atomic_file(output) as file:  # The release appears last, and only if the rest could be written.
         with gzip.GzipFile("", "wb", 6, file, mtime=0) if output.endswith(".gz") else nullcontext(file) as stream:
             write_fasta(result.records(), cast(BinaryIO, stream))

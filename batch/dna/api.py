@@ -10,7 +10,8 @@ from ...formats.fasta import Record, clean_sequence, read_fasta
 from ...formats.source import Source
 from .grouping import GROUPINGS
 from .lattice import encode
-from .release import Group, check_k, form_groups, loss_per_pair
+from .release import Ambiguity, Group, check_k, form_groups, loss_per_pair
+from .strands import on_one_strand, trimmed
 
 MAX_PEOPLE = 5_000_000
 MAX_BASES = 2_000_000_000
@@ -47,12 +48,16 @@ class Release:
 
     def summary(self) -> dict[str, Any]:
         sizes = [len(group.members) for group in self._groups.values()]
+        ambiguity = Ambiguity()
+        for group in self._groups.values():
+            ambiguity.add(group)
         return {
             "sequences": sum(sizes),
             "groups": len(sizes),
             "smallest_group": min(sizes),
             "largest_group": max(sizes),
             "loss_per_pair": loss_per_pair(sum(group.loss for group in self._groups.values()), sum(sizes)),
+            **ambiguity.figures(),
         }
 
     def __repr__(self) -> str:
@@ -77,30 +82,40 @@ def read_people(source: Source) -> list[Record]:
     return records
 
 
-def release(sequences: Sequence[bytes], k: int, method: str, advance: Callable[[int], object] = int) -> Release:
+def release(
+    sequences: Sequence[bytes], k: int, method: str, trim: bool, advance: Callable[[int], object] = int
+) -> Release:
     """`anonymize` for cleaned sequences. `advance` is told how many more are done."""
     check_k(k)
     if method not in GROUPINGS:
         raise DriftmillError(f"no method {method!r}; the methods are {', '.join(GROUPINGS)}")
     if len(sequences) < k:
         raise DriftmillError(f"k is {k}, so at least {k} sequences are needed; the input has {len(sequences)}")
-    return Release(form_groups(sequences, k, GROUPINGS[method], advance))
+    reads = on_one_strand(sequences)
+    return Release(form_groups(trimmed(reads) if trim else reads, k, GROUPINGS[method], advance))
 
 
 def anonymize(
-    sequences: Iterable[str] | Mapping[Any, str] | str | os.PathLike[str], k: int, *, method: str = "matching"
+    sequences: Iterable[str] | Mapping[Any, str] | str | os.PathLike[str],
+    k: int,
+    *,
+    method: str = "matching",
+    trim: bool = False,
 ) -> Release:
     """Generalise unaligned DNA, losing as little as possible, until each sequence equals at least k - 1 others.
 
     `sequences` has one sequence for each person: texts, a mapping to texts, or the path of a FASTA file.
-    `method` is "matching", "greedy" or "spectral".
+    `method` is "matching", "greedy" or "spectral". Reads on the other strand are turned to the majority's. With
+    `trim`, all are first cut to the region that they share.
 
     >>> anonymize(["ACGTAC", "TTGCA", "ACGTAT", "TTGA"], k=2).sequences
     ['ACGTAY', 'ACGTAY', 'TTGNA', 'TTGNA']
     """
     if isinstance(sequences, str | os.PathLike):
-        return release([record.sequence for record in read_people(Source(os.fspath(sequences)))], k, method)
+        return release([record.sequence for record in read_people(Source(os.fspath(sequences)))], k, method, trim)
     if hasattr(sequences, "columns"):  # Its column names, such as "dna", could pass for sequences.
         raise DriftmillError("give the table's column of sequences, not the whole table")
     texts = sequences.values() if isinstance(sequences, Mapping) else sequences
-    return release([clean_sequence(text, f"sequence {number}") for number, text in enumerate(texts, 1)], k, method)
+    return release(
+        [clean_sequence(text, f"sequence {number}") for number, text in enumerate(texts, 1)], k, method, trim
+    )

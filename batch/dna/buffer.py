@@ -14,12 +14,17 @@ from ...core.errors import DriftmillError
 from ...core.packing import pack, unpack
 from ...formats.fasta import clean_sequence
 from .grouping import matching
-from .release import check_k, form_groups, loss_per_pair
+from .release import Ambiguity, check_k, form_groups, loss_per_pair
+from .strands import new_references, on_one_strand
 
 BUFFER_SIZES = {"online": 16, "hybrid": 256}
 MAX_SIZE = 100_000
 MAX_LENGTH = 400_000  # A generalisation, which can be longer than its members, must fit a Kafka message.
 _DIGEST_BYTES = 16
+MEMORY_MB = 1024
+_BYTES_PER_PERSON = 120  # Everyone ever seen is remembered.
+_BYTES_PER_BASE = 12  # while the buffer is grouped
+_MAX_STRAND_BASES = 1 << 19
 _PAGE = 256  # people in one saved part
 _SAVED = "the saved DNA buffer"
 
@@ -40,6 +45,7 @@ class _Counts(msgspec.Struct):
     groups: int = 0
     loss: int = 0
     repeats: int = 0
+    ambiguity: Ambiguity = msgspec.field(default_factory=Ambiguity)
 
 
 def default_size(method: str, k: int) -> int:
@@ -60,17 +66,27 @@ class ReleaseBuffer:
     `saved` restores it from all the parts that `changes` has given. Save those before publishing what was returned.
     """
 
-    def __init__(self, k: int, size: int, max_delay_s: float, saved: Mapping[str, bytes] | None = None) -> None:
+    def __init__(
+        self,
+        k: int,
+        size: int,
+        max_delay_s: float,
+        saved: Mapping[str, bytes] | None = None,
+        memory_mb: int = MEMORY_MB,
+    ) -> None:
         check_limits(k, size, max_delay_s)
         self._k, self._size, self._max_delay_s = k, size, max_delay_s
+        self._memory_mb = memory_mb
         self._counts = _Counts()
+        self._strand: list[bytes] = []  # A published sequence of each region, which later reads are turned to.
         self._people: list[bytes] = []  # a digest of everyone's key, in order of arrival
         self._held: dict[int, _Held] = {}  # by place in `_people`, so the oldest is first
         if saved:
             self._restore(saved)
         self._known = set(self._people)
         self._saved_counts, self._saved_people = pack(self._counts), len(self._people)
-        self._saved_held = set(self._held)
+        self._saved_held, self._saved_strand = set(self._held), len(self._strand)
+        self._held_bases = sum(len(held.sequence) for held in self._held.values())
 
     def add(self, person: str, sequence: str, now_s: float) -> list[Published]:
         """Take a person's first sequence, and count any later one as a repeat. Returns the groups to publish."""
@@ -83,11 +99,21 @@ class ReleaseBuffer:
         if digest in self._known:
             self._counts.repeats += 1
             return []
+        if len(self._held) < self._k and self._excess(len(cleaned)) > 0:
+            raise DriftmillError(f"the job has reached its memory cap of {self._memory_mb:,} MB; raise memory_mb")
         self._held[len(self._people)] = _Held(cleaned, now_s)
+        self._held_bases += len(cleaned)
         self._people.append(digest)
         self._known.add(digest)
         # Only the closest groups go. The others may yet meet better partners.
-        return self._release(keep=self._size // 2) if len(self._held) >= self._size else []
+        if len(self._held) >= self._size:
+            return self._release(keep=self._size // 2)
+        return self.flush() if self._excess(len(cleaned)) > 0 else []
+
+    def _excess(self, bases: int) -> int:
+        """By how many bytes one more person with so many bases would pass the memory cap."""
+        needed = _BYTES_PER_PERSON * (len(self._people) + 1) + _BYTES_PER_BASE * (self._held_bases + bases)
+        return needed - (self._memory_mb << 20)
 
     def is_due(self, now_s: float) -> bool:
         """Whether it is time to `flush`."""
@@ -99,19 +125,24 @@ class ReleaseBuffer:
 
     def _release(self, keep: int) -> list[Published]:
         places = list(self._held)
-        groups = form_groups([held.sequence for held in self._held.values()], self._k, matching)
+        reads = on_one_strand([held.sequence for held in self._held.values()], self._strand)
+        groups = form_groups(reads, self._k, matching)
         chosen = []
         for group in sorted(groups, key=lambda group: group.loss / len(group.members)):
             if len(self._held) > keep:
                 chosen.append(group)
                 for member in group.members:
-                    del self._held[places[member]]
+                    self._held_bases -= len(self._held.pop(places[member]).sequence)
         published = []
         for group in sorted(chosen):
             self._counts.groups += 1
             self._counts.released += len(group.members)
             self._counts.loss += group.loss
+            self._counts.ambiguity.add(group)
             published.append(Published(self._counts.groups, len(group.members), group.sequence.decode()))
+        for reference in new_references(self._strand, (group.sequence for group in chosen)):
+            if sum(map(len, self._strand)) < _MAX_STRAND_BASES:
+                self._strand.append(reference)
         return published
 
     def figures(self) -> dict[str, Any]:
@@ -122,6 +153,7 @@ class ReleaseBuffer:
             "held": len(self._held),
             "repeats": counts.repeats,
             "loss_per_pair": loss_per_pair(counts.loss, counts.released) if counts.released else None,
+            **counts.ambiguity.figures(),
         }
 
     def changes(self) -> dict[str, bytes | None]:
@@ -134,6 +166,8 @@ class ReleaseBuffer:
             parts[f"people/{page}"] = pack(self._people[page * _PAGE : (page + 1) * _PAGE])
         for place in self._held.keys() ^ self._saved_held:
             parts[f"held/{place}"] = pack(self._held[place]) if place in self._held else None
+        if len(self._strand) > self._saved_strand:
+            parts["strand"], self._saved_strand = pack(self._strand), len(self._strand)
         self._saved_counts, self._saved_people, self._saved_held = counts, len(self._people), set(self._held)
         return parts
 
@@ -146,6 +180,8 @@ class ReleaseBuffer:
             self._counts = msgspec.convert(unpack(saved.get("counts", b""), _SAVED), _Counts)
             self._people = [digest for _, page in numbered("people/", list[bytes]) for digest in page]
             self._held = dict(numbered("held/", _Held))
+            if "strand" in saved:
+                self._strand = msgspec.convert(unpack(saved["strand"], _SAVED), list[bytes])
         except msgspec.ValidationError as error:
             raise DriftmillError(f"{_SAVED} is corrupt: {error}") from error
         # Going on with people forgotten could publish someone twice.

@@ -14,6 +14,7 @@ Indices = NDArray[np.int64]
 Matrix = NDArray[np.float32]
 
 BLOCK = 2048  # distinct sequences grouped together; the cost of a block is quadratic in this
+_WHOLE_SHARE = 0.9  # of the median length
 _WORD = 12
 _SKETCH_BITS = 10
 _NEIGHBOURS = 32
@@ -61,7 +62,7 @@ def blocks(sequences: Sequence[Codes]) -> list[Indices]:
     """Split a large set into blocks of between BLOCK / 2 and BLOCK related sequences.
 
     Taken in random order, each sequence hangs from the nearest earlier one among the first BLOCK. That makes a tree,
-    and cutting its preorder into runs parts few relatives.
+    and cutting its preorder into runs parts few relatives. Reads that were cut short go first, to meet their like.
     """
     count = len(sequences)
     if count <= BLOCK:
@@ -79,7 +80,9 @@ def blocks(sequences: Sequence[Codes]) -> list[Indices]:
     while pending:
         preorder.append(pending.pop())
         pending += children[preorder[-1]]
-    return np.array_split(order[preorder], -(-count // BLOCK))
+    order, lengths = order[preorder], np.array([len(codes) for codes in sequences])
+    whole = lengths[order] >= _WHOLE_SHARE * np.median(lengths)
+    return np.array_split(order[np.argsort(whole, kind="stable")], -(-count // BLOCK))
 
 
 @kernel

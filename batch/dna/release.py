@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from ...core.errors import DriftmillError
@@ -19,6 +20,29 @@ class Group(NamedTuple):
     sequence: bytes  # what is published, once for each member
     members: list[int]  # positions in the input: private
     loss: int  # summed over the members
+
+    @property
+    def ambiguous(self) -> int:
+        """How many of the sequence's symbols are no plain base."""
+        return len(self.sequence.translate(None, b"ACGT"))
+
+
+class Ambiguity(msgspec.Struct):
+    """How much of a release is no plain base, counted over people."""
+
+    symbols: int = 0
+    ambiguous: int = 0
+    worst_share: float = 0.0
+
+    def add(self, group: Group) -> None:
+        self.symbols += len(group.sequence) * len(group.members)
+        self.ambiguous += group.ambiguous * len(group.members)
+        self.worst_share = max(self.worst_share, group.ambiguous / len(group.sequence))
+
+    def figures(self) -> dict[str, float]:
+        if not self.symbols:
+            return {}
+        return {"ambiguous_share": self.ambiguous / self.symbols, "worst_ambiguous_share": self.worst_share}
 
 
 def check_k(k: int) -> None:

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from ...batch.dna.api import anonymize
-from ...batch.dna.buffer import Published, ReleaseBuffer, check_limits, default_size
+from ...batch.dna.buffer import MEMORY_MB, Published, ReleaseBuffer, check_limits, default_size
 from ...core.errors import DriftmillError
 from ...formats.values.cells import as_text
 from ..runtime.context import Changes, Context
@@ -22,6 +22,7 @@ class AnonymizeSettings(JobSettings, frozen=True, kw_only=True):
     method: Literal["hybrid", "online"] = "hybrid"
     buffer: int | None = None
     max_delay_s: float = 60.0
+    memory_mb: Annotated[int, msgspec.Meta(ge=1)] = MEMORY_MB
     person: str = "person"
     sequence: str = "sequence"
 
@@ -36,13 +37,13 @@ class AnonymizeSettings(JobSettings, frozen=True, kw_only=True):
 class Anonymize(Job[AnonymizeSettings]):
     Settings = AnonymizeSettings
     outputs = (_GROUPS,)
-    tunable = ("k", "method", "buffer", "max_delay_s")
+    tunable = ("k", "method", "buffer", "max_delay_s", "memory_mb")
     binding = True
     private = True
 
     def __init__(self, settings: AnonymizeSettings, context: Context, saved: Mapping[str, bytes]) -> None:
         super().__init__(settings, context, saved)
-        self._buffer = ReleaseBuffer(settings.k, settings.size, settings.max_delay_s, saved)
+        self._buffer = ReleaseBuffer(settings.k, settings.size, settings.max_delay_s, saved, settings.memory_mb)
         self._add = context.agent("buffer", self._add_rows, in_thread=True)
         self._flush = context.agent("buffer", self._buffer.flush, in_thread=True)
 
