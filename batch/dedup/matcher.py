@@ -8,7 +8,7 @@ import polars as pl
 
 from ...core.jit.kernels import Array
 from .blocking.pairs import first_of_each_row, linked_pairs
-from .clustering.clusters import REMOVED, Clusters, join, no_clusters, with_rows
+from .clustering.clusters import REMOVED, Clusters, join, no_clusters, with_apart, with_rows
 from .clustering.constraints import Rules
 from .fields.columns import Field, infer_fields
 from .fields.normalise import synonym_replacer
@@ -16,10 +16,11 @@ from .fields.rarity import count_frequencies, weigh
 from .fields.roles import Roles, find_roles, plain_roles
 from .fields.tokens import BLOCK_ROWS, Records
 from .options import Options
-from .scoring.compare import new_comparer
+from .scoring.compare import compare_pairs, new_comparer
 from .scoring.em import Learner
-from .scoring.odds import CERTAIN, Judge, score_pairs
+from .scoring.odds import CERTAIN, STRANGERS, Judge, score_pairs
 
+NO_PAIRS = np.zeros((0, 2), np.int32)
 _ROUNDS = 2
 _MANY_ROWS = 80_000  # From here on one round will do.
 
@@ -29,12 +30,16 @@ class Plan(NamedTuple):
 
     fields: list[Field]
     ruled: list[Field]
+    set_aside: dict[str, str]  # The columns that are no evidence, and why.
 
 
 def plan_for(table: pl.DataFrame, options: Options, keep_row_keys: bool = False) -> Plan:
     evidence = [table[name] for name in options.matched_on(table.columns)]
     ruled = [table[name] for name in options.ruled_on() if name in table.columns]
-    return Plan(infer_fields(evidence, options.kinds, keep_row_keys), infer_fields(ruled, options.kinds))
+    fields = infer_fields(evidence, options.kinds, keep_row_keys)
+    unused = [column for column in evidence if all(field.name != column.name for field in fields)]
+    set_aside = {column.name: "empty" if column.has_nulls() else "row key" for column in unused}
+    return Plan(fields, infer_fields(ruled, options.kinds), set_aside)
 
 
 class Matcher:
@@ -57,6 +62,19 @@ class Matcher:
 
     def judge(self) -> Judge:
         return Judge(self.records.rows, self.comparer, self.model)
+
+    @property
+    def threshold_bits(self) -> float:
+        return self.learner.threshold_bits
+
+    def score(self, pairs: Array) -> Array:
+        """The odds in bits that each pair is a match."""
+        return score_pairs(self.judge(), pairs) + np.float32(self.threshold_bits)
+
+    def evidence(self, pairs: Array) -> tuple[Array, Array]:
+        """By pair and field: the level, and the bits for a match or, if negative, against it."""
+        levels, bits = compare_pairs(self.records.rows, pairs, self.comparer)
+        return levels, (self.model.evidence[np.arange(len(self.fields)), levels, STRANGERS] + bits).astype(np.float32)
 
     def described(self, learned: bool = True) -> list[dict[str, Any]]:
         """Each field's kind, and how often duplicates agree in it."""
@@ -95,11 +113,12 @@ class Matcher:
         self.learner.fit(self.records.rows, self.comparer, pairs, entity)
         self.model = self.learner.model()
 
-    def _start(self, present: Array | None) -> Clusters:
+    def _start(self, present: Array | None, together: Array = NO_PAIRS, apart: Array = NO_PAIRS) -> Clusters:
         """The rows that are `present`, joined only by must-match rules."""
-        clusters = self.singletons()
+        clusters = with_apart(self.singletons(), apart)
         if present is not None:
             clusters.nodes["cluster"][: len(present)][~present] = REMOVED
+        self._force(clusters, together)
         marks, _, must_match = self.rules.of_rows(0, self.records.count)
         for keys in must_match.T:
             self._force(clusters, linked_pairs(keys if present is None else keys * present, *marks.T))
@@ -112,8 +131,16 @@ class Matcher:
         """Each row's entity, as the number of one of its rows, or REMOVED."""
         return np.array(clusters.nodes["cluster"][: self.records.count])
 
-    def cluster(self, pairs: Array, scores: Array, present: Array | None = None) -> Array:
-        clusters = self._start(present)
+    def cluster(
+        self,
+        pairs: Array,
+        scores: Array,
+        present: Array | None = None,
+        together: Array = NO_PAIRS,
+        apart: Array = NO_PAIRS,
+    ) -> Array:
+        """Join the pairs whose scores, which are measured from the threshold, are above 0. `apart` outranks all."""
+        clusters = self._start(present, together, apart)
         join(clusters, self.judge(), pairs, scores)
         return self.entities(clusters)
 

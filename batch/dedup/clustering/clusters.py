@@ -24,8 +24,11 @@ _NODE = np.dtype(
         ("previous", np.int32),
         ("size", np.int32),
         ("sample", np.int32, _SAMPLE),
+        ("foes", np.int32),  # How many links in `apart` start from the cluster's rows, at most.
+        ("foe", np.int32),  # The row's own first link in `apart`, or 0.
     ]
 )
+_FOE = np.dtype([("row", np.int32), ("next", np.int32)])
 
 
 class Clusters(NamedTuple):
@@ -34,11 +37,24 @@ class Clusters(NamedTuple):
     marks: Array  # By row and never-match column: the code of its value, or 0.
     cluster_marks: Array
     refusals: Array  # Fingerprints of pairs of samples that failed the check, so that they are not compared again.
+    apart: Array  # Linked lists of the rows that a row must stay apart from. The first item is not used.
 
 
 def no_clusters(never_match_columns: int) -> Clusters:
     marks = np.zeros((0, never_match_columns), np.int32)
-    return Clusters(np.zeros(0, _NODE), np.zeros(0, np.int32), marks, marks.copy(), np.zeros(_MEMO_SLOTS, np.int64))
+    refusals = np.zeros(_MEMO_SLOTS, np.int64)
+    return Clusters(np.zeros(0, _NODE), np.zeros(0, np.int32), marks, marks.copy(), refusals, np.zeros(1, _FOE))
+
+
+def with_apart(clusters: Clusters, pairs: Array) -> Clusters:
+    """Forbid every later merge that would bring the two rows of any of these pairs together."""
+    nodes, first = clusters.nodes, len(clusters.apart)
+    apart = np.concatenate([clusters.apart, np.zeros(2 * len(pairs), _FOE)])
+    for link, (row, foe) in enumerate(np.vstack([pairs, pairs[:, ::-1]]).tolist(), first):
+        apart[link], nodes["foe"][row] = (foe, nodes["foe"][row]), link
+        if nodes["cluster"][row] != REMOVED:
+            nodes["foes"][nodes["cluster"][row]] += 1
+    return clusters._replace(apart=apart)
 
 
 def with_rows(clusters: Clusters, first: int, marks: Array, sources: Array | None) -> Clusters:
@@ -88,6 +104,7 @@ def merge(clusters: Clusters, a: Index, b: Index) -> Index:
                 continue
         kept.sample[slot] = gone.sample[at]
     kept.size += gone.size
+    kept.foes += gone.foes
     for column in range(clusters.marks.shape[1]):
         clusters.cluster_marks[a, column] = max(clusters.cluster_marks[a, column], clusters.cluster_marks[b, column])
     return a
@@ -118,7 +135,25 @@ def _is_sampled(sample: Array, row: int) -> bool:
 
 
 @step
+def _are_foes(clusters: Clusters, a: Index, b: Index) -> bool:
+    nodes = clusters.nodes
+    if nodes[a].size > nodes[b].size:
+        a, b = b, a
+    row = nodes[a].sample[0]
+    for _ in range(nodes[a].size):
+        link = nodes[row].foe
+        while link:
+            if nodes[clusters.apart[link].row].cluster == b:
+                return True
+            link = clusters.apart[link].next
+        row = nodes[row].next
+    return False
+
+
+@step
 def _breaks_rule(clusters: Clusters, a: Index, b: Index) -> bool:
+    if clusters.nodes[a].foes and clusters.nodes[b].foes and _are_foes(clusters, a, b):
+        return True
     for column in range(clusters.marks.shape[1]):
         x, y = clusters.cluster_marks[a, column], clusters.cluster_marks[b, column]
         if x and y and x != y:
