@@ -1,9 +1,10 @@
 """Predictions inside your own service, from the model that a job keeps in Redis."""
 
 import logging
+import os
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import redis
@@ -16,6 +17,7 @@ from .registry import Follower, RedisModels
 _POLL_S = 0.1
 _TIMEOUT_S = 5
 _log = logging.getLogger(__name__)
+_followed: weakref.WeakKeyDictionary[Follower, threading.Event] = weakref.WeakKeyDictionary()
 
 
 def connect(url: str, job: str) -> RedisModels:
@@ -39,11 +41,30 @@ def _poll(reference: "weakref.ref[Follower]", stopped: threading.Event) -> None:
         del follower
 
 
-def follow(follower: Follower) -> Callable[[], None]:
-    """Refresh the follower in a thread, until it is collected or the function returned is called."""
-    stopped = threading.Event()
+def _start(follower: Follower) -> None:
+    stopped = _followed[follower] = threading.Event()
     threading.Thread(target=_poll, args=(weakref.ref(follower), stopped), name="driftmill-live", daemon=True).start()
-    return stopped.set
+
+
+def _start_again() -> None:
+    """Threads do not survive a fork, which servers such as gunicorn make after loading their app."""
+    for follower in list(_followed):
+        _start(follower)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_again)
+
+
+def follow(follower: Follower) -> None:
+    """Refresh the follower in a thread, until it is collected or given to `unfollow`."""
+    if follower not in _followed:
+        _start(follower)
+
+
+def unfollow(follower: Follower) -> None:
+    if stopped := _followed.pop(follower, None):
+        stopped.set()
 
 
 class LiveModel:
@@ -59,8 +80,11 @@ class LiveModel:
             self._follower.refresh()
         except redis.RedisError as error:
             raise DriftmillError(f"cannot read the models of job {job!r} from Redis: {error}") from error
-        self.close = follow(self._follower)
+        follow(self._follower)
+
+    def close(self) -> None:
         """Stop following."""
+        unfollow(self._follower)
 
     def __enter__(self) -> Self:
         return self

@@ -1,7 +1,7 @@
 """Where published models are kept: in Redis or in a folder. Both keep recent versions."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from .model import Model
 
 KEPT_VERSIONS = 10
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_THINNING = ((10 * _MINUTE, _MINUTE), (2 * _HOUR, 15 * _MINUTE), (_DAY, 3 * _HOUR), (30 * _DAY, _DAY))  # age, period
 _SUFFIX = ".model"
 
 
@@ -20,15 +22,25 @@ def job_key(job: str, name: str) -> str:
     return f"driftmill:{{{job}}}:{name}"
 
 
-def _expired(versions: Iterable[int], pinned: int | None) -> list[int]:
-    return [version for version in sorted(set(versions))[:-KEPT_VERSIONS] if version != pinned]
+def _expired(published_s: Mapping[int, float], pinned: int | None) -> list[int]:
+    """All but the last ten, the pinned one, and the last of each period that `_THINNING` names."""
+    versions = sorted(published_s)
+    now_s, last_of = published_s[versions[-1]], {}
+    for version in versions:
+        for age_s, period_s in _THINNING:
+            if now_s - published_s[version] <= age_s:
+                last_of[period_s, published_s[version] // period_s] = version
+    return sorted(set(versions[:-KEPT_VERSIONS]) - {pinned, *last_of.values()})
 
 
 def publication(
-    version: int, model: bytes, figures: Mapping[str, Any], existing: Iterable[int], pinned: int | None
+    version: int, model: bytes, figures: Mapping[str, Any], existing: Mapping[int, float], pinned: int | None
 ) -> dict[str, bytes | None]:
-    """The changes to the hash's fields that publish a model; None deletes a field. Apply them atomically."""
-    expired = _expired([*existing, version], pinned)
+    """The changes to the hash's fields that publish a model; None deletes a field. Apply them atomically.
+
+    `existing` says when each kept version was published, as `figures["time"]` does for this one.
+    """
+    expired = _expired(dict(existing) | {version: figures.get("time", 0)}, pinned)
     return {
         **{f"{kind}:{old}": None for old in expired for kind in ("model", "figures")},
         f"model:{version}": model,
@@ -78,7 +90,7 @@ class FolderModels:
         self._folder.mkdir(parents=True, exist_ok=True)
         version = max(self.versions(), default=0) + 1
         write_model(model, self._path(version))
-        for old in _expired(self.versions(), None):
+        for old in self.versions()[:-KEPT_VERSIONS]:
             self._path(old).unlink(missing_ok=True)
         return version
 
@@ -105,6 +117,12 @@ class RedisModels:
     def versions(self) -> list[int]:
         fields = self._client.hkeys(self._key)
         return sorted(int(field.removeprefix(b"model:")) for field in fields if field.startswith(b"model:"))
+
+    def published_s(self) -> dict[int, float]:
+        """When each kept version was published."""
+        versions = self.versions()
+        figures = self._client.hmget(self._key, [f"figures:{version}" for version in versions]) if versions else []
+        return {v: json.loads(text).get("time", 0) for v, text in zip(versions, figures, strict=True) if text}
 
     def load(self, version: int) -> "Model":
         return _parse(self._field("model", version), f"model {version} of job {self.job!r}")

@@ -1,5 +1,6 @@
 """Serving from a real Redis."""
 
+import multiprocessing
 import time
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..streams import learned
 
 def publish(client, job, version, answer):
     model = learned(pl.DataFrame({"x": [1, 2]}), pl.Series([answer] * 2)).snapshot()
-    client.hset(job_key(job, "models"), mapping=publication(version, model.to_bytes(), {"at": time.time()}, [], None))
+    client.hset(job_key(job, "models"), mapping=publication(version, model.to_bytes(), {"at": time.time()}, {}, None))
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ def test_it_keeps_serving_through_a_corrupt_model_and_without_redis(servers, cap
     client = redis.Redis.from_url(servers.redis)
     publish(client, "job", 1, "good")
     with LiveModel(servers.redis, "job") as live:
-        client.hset(job_key("job", "models"), mapping=publication(2, b"junk", {}, [], None))
+        client.hset(job_key("job", "models"), mapping=publication(2, b"junk", {}, {}, None))
         wait_for(lambda: "not a driftmill model" in caplog.text, timeout=20)
         servers.kill("redis")
         time.sleep(0.3)
@@ -73,3 +74,31 @@ def test_the_predict_command_reads_redis(cluster, job, cli, cli_error, tmp_path)
     publish(cluster.redis, job, 1, "up")
     assert cli(*command, stdin="x,y\n1,2\n")["model_version"] == 1
     assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == ["up"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_it_follows_new_versions_after_a_fork(cluster, job):
+    publish(cluster.redis, job, 1, "first")
+    with LiveModel(cluster.redis_url, job) as live:
+        live.predict_one({"x": 1})
+        child = multiprocessing.get_context("fork").Process(
+            target=wait_for, args=(lambda: live.predict_one({"x": 1}) == "second", 30)
+        )
+        child.start()
+        publish(cluster.redis, job, 2, "second")
+        child.join(40)
+        child.kill()
+    assert child.exitcode == 0
+
+
+def test_old_versions_thin_out_over_thirty_days():
+    times = [*range(0, 40 * 86_400, 1200), *range(40 * 86_400, 40 * 86_400 + 900)]
+    kept = {}
+    for version, now in enumerate(times, 1):
+        changes = publication(version, b"", {"time": now}, kept, 7)
+        kept = {v: at for v, at in kept.items() if f"model:{v}" not in changes} | {version: now}
+    ages = sorted(now - at for v, at in kept.items() if v != 7)
+    assert 7 in kept and ages[:10] == list(range(10)) and len(ages) < 70
+    assert 29 * 86_400 <= ages[-1] <= 30 * 86_400
+    for age in (60, 300, 3600, 6 * 3600, 86_400, 7 * 86_400):
+        assert any(age <= kept_age <= 2 * age for kept_age in ages)

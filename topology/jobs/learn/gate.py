@@ -115,9 +115,9 @@ class Gate:
         self._news, self._next_verdict_at = False, time.monotonic() + _VERDICT_EVERY_S
         self._outline = candidate.outline(_OUTLINE_DEPTH)
         models = self._context.reader.models(self._context.name)
-        versions, pinned = await self._context.reader.patiently(lambda: (models.versions(), models.pinned_version()))
+        versions, pinned = await self._context.reader.patiently(lambda: (models.published_s(), models.pinned_version()))
         if versions and not self._serving:
-            self._serving = await self._context.reader.patiently(lambda: models.load(versions[-1]))
+            self._serving = await self._context.reader.patiently(lambda: models.load(max(versions)))
         scores = await self._evaluate(candidate, self._serving, rows, rows=min(rows, self._trial.size))
         reason = await self._judge(scores, rows=scores.trial_rows)
         version = None if reason else max(versions, default=0) + 1

@@ -1,0 +1,102 @@
+"""What a model said about rows whose labels are known."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from ...core.jit.kernels import Array
+from ...formats.values.cells import as_number
+from ..features.cells import Label, distinct, text_of
+
+if TYPE_CHECKING:
+    from ..serving.model import Model
+
+LEAST_PROBABILITY = 1e-4  # Keeps the log loss of one confident mistake finite.
+
+
+class Answers(NamedTuple):
+    classes: list[str]
+    """Empty for regression."""
+    said: Array
+    """Probabilities as `[row, class]`, or each row's prediction and the two ends of its interval."""
+    truth: Array
+    """Indices into `classes`, or numbers."""
+    predicted: Array
+    weights: Array
+
+    @property
+    def rows(self) -> int:
+        return len(self.truth)
+
+    def take(self, rows: slice | Array) -> Self:
+        return type(self)(self.classes, self.said[rows], self.truth[rows], self.predicted[rows], self.weights[rows])
+
+    def losses(self) -> Array:
+        """Each row's log loss or squared error."""
+        if not self.classes:
+            return np.square(self.predicted - self.truth)
+        return -np.log(self.said[np.arange(self.rows), self.truth].clip(LEAST_PROBABILITY), dtype=np.float64)
+
+    def constant_losses(self) -> Array:
+        """The losses of the best answer that is the same for every row: the class shares, or the mean."""
+        if not self.classes:
+            return np.square(self.truth - self.mean(self.truth))
+        return -np.log(self.shares()[self.truth].clip(LEAST_PROBABILITY))
+
+    def shares(self) -> Array:
+        return np.bincount(self.truth, self.weights, len(self.classes)) / self.weights.sum()
+
+    def mean(self, values: Array) -> float:
+        return float(np.average(values, weights=self.weights))
+
+
+def _weights(weights: Array | None, rows: int) -> Array:
+    return np.ones(rows, np.float32) if weights is None else np.asarray(weights, np.float32)
+
+
+def class_answers(
+    classes: Sequence[Label],
+    probabilities: Array,
+    labels: pl.Series,
+    predicted: Array | None = None,
+    weights: Array | None = None,
+) -> Answers:
+    """A label that is none of `classes` was given no probability. Rows with no label or no weight are left out."""
+    places = {str(text_of(label)): place for place, label in enumerate(classes)}
+    cells, indices = distinct(labels)
+    known = [-1 if text is None else places.setdefault(text, len(places)) for text in map(text_of, cells)]
+    truth = np.array(known, np.int16)[indices]
+    said = np.zeros((len(labels), len(places)), np.float32)
+    said[:, : len(classes)] = probabilities
+    if predicted is None:
+        predicted = said.argmax(axis=1) if places else truth
+    answers = Answers(list(places), said, truth, predicted.astype(np.int16), _weights(weights, len(labels)))
+    return answers.take((truth >= 0) & (answers.weights > 0))
+
+
+def number_answers(said: Array, labels: pl.Series, weights: Array | None = None) -> Answers:
+    """`said` holds each row's prediction and the two ends of its interval."""
+    truth = as_number(labels).to_numpy()
+    answers = Answers([], said, truth, said[:, 0], _weights(weights, len(labels)))
+    return answers.take(np.isfinite(truth) & (answers.weights > 0))
+
+
+def answers_of(model: "Model", table: pl.DataFrame, labels: pl.Series, weights: Array | None = None) -> Answers:
+    return class_answers(model.classes, model.predict_proba(table)[0], labels, None, weights)
+
+
+def joined(blocks: Sequence[Answers]) -> Answers:
+    """The rows of all blocks, whose classes may differ."""
+    classes = list(dict.fromkeys(name for block in blocks for name in block.classes))
+    aligned = [block if block.classes == classes else _with_classes(block, classes) for block in blocks]
+    return Answers(classes, *(np.concatenate(field) for field in list(zip(*aligned, strict=True))[1:]))
+
+
+def _with_classes(block: Answers, classes: list[str]) -> Answers:
+    place_of = {name: place for place, name in enumerate(classes)}
+    places = np.array([place_of[name] for name in block.classes], np.int16)
+    said = np.zeros((block.rows, len(classes)), np.float32)
+    said[:, places] = block.said
+    return Answers(classes, said, places[block.truth], places[block.predicted], block.weights)
