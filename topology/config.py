@@ -10,13 +10,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from redis import ConnectionPool
+from redis import Redis
 
 from ..core.errors import DriftmillError
+from ..core.redis import connect
 from .jobs import KINDS, job_class
 from .runtime.job import JOB_PATTERN, Job, JobSettings
 
 T = TypeVar("T")
+
+_INPUT_SETTINGS = ("record", "start", "start_from")  # They say how rows are found, not what is made of them.
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -65,18 +68,19 @@ class RedisConfig(Section, frozen=True):
     ca_file: str | None = None
 
     def __post_init__(self) -> None:
-        if self.ca_file and not self.url.startswith("rediss://"):
+        if self.ca_file and not self.url.startswith("rediss"):
             raise ValueError("ca_file needs a rediss:// url")
-        try:
-            ConnectionPool.from_url(self.url).make_connection()
-        except (ValueError, TypeError):  # Its text may quote the url, and so a password.
-            raise ValueError("url must look like redis://HOST:PORT/DB, or rediss:// for TLS") from None
+        self.client("")
+
+    def client(self, job: str, timeout_s: float = 60) -> Redis:
+        return connect(self.url, job, password=self.password, ca_file=self.ca_file, timeout_s=timeout_s)
 
 
 class WebConfig(Section, frozen=True):
     host: str = "127.0.0.1"
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 6066
     allowed_hosts: tuple[str, ...] = ()
+    token: Annotated[str, msgspec.Meta(min_length=1)] | None = None
 
 
 class _File(Section, frozen=True):
@@ -105,17 +109,31 @@ class JobConfig:
         return getattr(self.settings, "shards", 0)
 
     def identity(self) -> dict[str, Any]:
-        """What saved state depends on."""
-        fixed = {name: value for name, value in _settings(self.settings, "") if name not in self.job_class.tunable}
-        identity: dict[str, Any] = msgspec.json.decode(msgspec.json.encode({"kind": self.kind, **fixed}))
-        return identity
+        """Every setting as a plain value, by `key` or `table.key`."""
+        return {"kind": self.kind} | {name: _plain(value) for name, value, _ in _settings(self.settings, "")}
+
+    def defaults(self) -> dict[str, Any]:
+        """As `identity`, for the settings that have a default."""
+        settings = _settings(self.settings, "")
+        return {name: _plain(default) for name, _, default in settings if default is not msgspec.NODEFAULT}
+
+    def may_change(self, name: str) -> bool:
+        """Whether the saved state holds whatever this setting is."""
+        tunable = (*_INPUT_SETTINGS, *self.job_class.tunable)
+        return name in tunable or name.startswith(tuple(table for table in tunable if table.endswith(".")))
 
 
-def _settings(table: msgspec.Struct, prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in msgspec.structs.asdict(table).items():
-        yield prefix + name, "a table" if isinstance(value, msgspec.Struct) else value
+def _settings(table: msgspec.Struct, prefix: str) -> Iterator[tuple[str, Any, Any]]:
+    """Each setting's name, value and default."""
+    for field in msgspec.structs.fields(table):
+        value, make = getattr(table, field.name), field.default_factory
+        yield prefix + field.name, value, field.default if make is msgspec.NODEFAULT else make()
         if isinstance(value, msgspec.Struct):
-            yield from _settings(value, f"{prefix}{name}.")
+            yield from _settings(value, f"{prefix}{field.name}.")
+
+
+def _plain(value: Any) -> Any:
+    return "a table" if isinstance(value, msgspec.Struct) else msgspec.json.decode(msgspec.json.encode(value))
 
 
 @dataclass(frozen=True)

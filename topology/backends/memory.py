@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any, TypeVar
 
-from ...models.serving.registry import RedisModels
+from ...models.serving.registry import RedisModels, job_key
 from ..config import JobConfig, WebConfig, parse_config
 from ..monitoring.health import Health
 from ..runtime.app import dashboard_url, faust_app, start, supervise
@@ -216,24 +216,34 @@ class _Store:
     async def count(self, counts: Mapping[str, int]) -> bool:
         return True
 
+    def client(self, job: str, timeout_s: float = 60) -> "_Hashes":
+        return _Hashes(self._hashes, job)
+
     def models(self, job: str) -> RedisModels:
-        return RedisModels(_Hash(self._hashes[job, "models"]), job)
+        return RedisModels(self.client(job), job)
 
     async def patiently(self, call: Callable[[], T]) -> T:
         return call()
 
 
 @dataclass
-class _Hash:
-    """Answers the Redis commands that read one hash."""
+class _Hashes:
+    """Answers the Redis commands that read a job's hashes."""
 
-    fields: dict[str, bytes]
+    hashes: dict[tuple[str, str], dict[str, bytes]]
+    job: str
 
-    def hget(self, _key: str, name: str) -> bytes | None:
-        return self.fields.get(name)
+    def _fields(self, key: str) -> dict[str, bytes]:
+        return self.hashes[self.job, key.removeprefix(job_key(self.job, ""))]
 
-    def hmget(self, _key: str, names: list[str]) -> list[bytes | None]:
-        return list(map(self.fields.get, names))
+    def hget(self, key: str, name: str) -> bytes | None:
+        return self._fields(key).get(name)
 
-    def hkeys(self, _key: str) -> list[bytes]:
-        return list(map(str.encode, self.fields))
+    def hmget(self, key: str, names: list[str]) -> list[bytes | None]:
+        return list(map(self._fields(key).get, names))
+
+    def hkeys(self, key: str) -> list[bytes]:
+        return list(self.hgetall(key))
+
+    def hgetall(self, key: str) -> dict[bytes, bytes]:
+        return {name.encode(): value for name, value in self._fields(key).copy().items()}

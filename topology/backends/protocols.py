@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from ..runtime.context import Changes, Output, Reader, Shards
+from ..runtime.context import Changes, Output, Publications, Shards
 from ..runtime.rows import Batch
 
 Offsets = dict[str, dict[int, int]]  # topic -> partition -> the next offset to read
@@ -53,7 +53,7 @@ class Broker(Protocol):
         """Wait until the broker has all that was sent."""
 
 
-class Store(Reader, Protocol):
+class Store(Publications, Protocol):
     async def claim(self) -> tuple[int, dict[str, bytes]]:
         """Fence off earlier owners. Gives the new epoch and the checkpoint's fields."""
 

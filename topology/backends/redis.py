@@ -84,7 +84,7 @@ def reset(client: redis.Redis, job: str) -> None:
 
 class RedisStore:
     def __init__(self, config: RedisConfig, job: JobConfig, health: Health) -> None:
-        self._client, self._job, self._health = connect(config), job, health
+        self._config, self._client, self._job, self._health = config, config.client(job.name), job, health
         self._key = job_key(job.name, "checkpoint")
         self._epoch = self._sequence = 0
         self._wait_for_disk = False
@@ -123,8 +123,11 @@ class RedisStore:
             return False  # Predictions go on while Redis is away.
         return True
 
+    def client(self, job: str, timeout_s: float = 60) -> redis.Redis:
+        return self._config.client(job, timeout_s)
+
     def models(self, job: str) -> RedisModels:
-        return RedisModels(self._client, job)
+        return RedisModels(self.client(job), job)
 
     def _write(self, script: str, keys: list[str], *arguments: Any) -> Any:
         pipeline = self._client.pipeline(transaction=False)  # WAITAOF covers the writes of its own connection.

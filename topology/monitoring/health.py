@@ -1,9 +1,9 @@
-"""Whether a job is making progress and, if not, what it is waiting for."""
+"""What ails a job: outages and stalls, which a restart may mend, and faults of data or config, which it cannot."""
 
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .logs import log
 
@@ -15,6 +15,8 @@ class Health:
     def __init__(self, job: str) -> None:
         self._job = job
         self._outages: dict[str, str] = {}
+        #: Faults of data or config, by name.
+        self.faults: dict[str, str] = {}
         self.beat()
 
     def beat(self) -> None:
@@ -29,8 +31,24 @@ class Health:
         if self._outages.pop(service, None):
             log.info("%s: no longer waiting for %s", self._job, service)
 
+    def report(self, name: str, text: str | None) -> None:
+        """A fault is logged as it comes and goes, though its text may change with every count."""
+        if text is None:
+            if self.faults.pop(name, None):
+                log.info("%s: the problem %r has gone", self._job, name)
+            return
+        if name not in self.faults:
+            log.warning("%s: problem: %s", self._job, text)
+        self.faults[name] = text
+
+    def view(self) -> dict[str, Any]:
+        trouble, faults = self.trouble, self.faults.copy()
+        problem = "; ".join(filter(None, (trouble, *faults.values())))
+        return {"healthy": trouble is None, "problem": problem or None, "problems": faults}
+
     @property
-    def problem(self) -> str | None:
+    def trouble(self) -> str | None:
+        """Why the health check fails, if it does."""
         idle_s = time.monotonic() - self._last_beat
         stalled = f"no progress for {idle_s:.0f} s" if idle_s > STALLED_AFTER_S else None
         return next(iter(self._outages.copy().values()), stalled)

@@ -1,6 +1,7 @@
 """A job's view of the world. Everything it does here is held until the runner saves it."""
 
 import base64
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import msgspec
 
 from ...models.serving.registry import RedisModels
+from ..monitoring.health import Health
 from .agents import Agent, Agents
 from .rows import Origin, Rows
 
@@ -34,8 +36,11 @@ class Shards(Protocol):
         """`ask` for work that runs `in_thread`: deal any number of payloads to the slots, and block for the replies."""
 
 
-class Reader(Protocol):
+class Publications(Protocol):
     """Reads what jobs have published."""
+
+    def client(self, job: str, timeout_s: float = 60) -> Any:
+        """Answers `hget`, `hmget`, `hkeys` and `hgetall` on the keys `job_key(job, ...)`, as `redis.Redis` does."""
 
     def models(self, job: str) -> RedisModels: ...
 
@@ -44,18 +49,33 @@ class Reader(Protocol):
 
 
 class Context:
-    def __init__(self, name: str, agents: Agents, reader: Reader, shards: Shards | None, private: bool) -> None:
+    def __init__(
+        self, name: str, agents: Agents, reader: Publications, shards: Shards | None, private: bool, health: Health
+    ) -> None:
         self.name = name
         #: The remote shards, or None if the job is to do that work itself.
         self.shards = shards
         self.reader = reader
         #: Record time up to which every partition of every input has been read; see `Job.in_time_order`.
         self.watermark_ms = 0
+        #: Messages that are still unread after those being taken, if known.
+        self.lag: int | None = None
+        #: The settings under which the state was saved, by `key` or `table.key`. Format 1 kept only the fixed ones.
+        self.saved_settings: dict[str, Any] = {}
         self.outputs: list[Output] = []
         self.published: dict[str, dict[str, bytes | None]] = defaultdict(dict)
         self.dead_letters: dict[str, int] = defaultdict(int)  # by topic
         self.recent_dead_letters: deque[dict[str, Any]] = deque(maxlen=20)
-        self._agents, self._private = agents, private
+        #: Marks the dead letters that the next replay takes.
+        self.round = 0
+        self.agents, self._private, self._health = agents, private, health
+
+    def problem(self, name: str, text: str | None) -> None:
+        """Show a fault of data or config in `status`, the log, the metrics and the dashboard; None withdraws it.
+
+        `name` is one of a few fixed words. The health check is not affected, since a restart would not help.
+        """
+        self._health.report(name, text)
 
     def agent(
         self, name: str, work: Callable[..., T], *, after: str | Sequence[str] = "decode", in_thread: bool = False
@@ -65,11 +85,11 @@ class Context:
         Work that takes over a few milliseconds belongs `in_thread`, so that the worker's other jobs go on.
         """
         sources = [after] if isinstance(after, str) else after
-        return Agent(self._agents, [self._agents.edge(source, name) for source in sources], work, in_thread)
+        return Agent(self.agents, [self.agents.edge(source, name) for source in sources], work, in_thread)
 
     def count(self, source: str, target: str, rows: int) -> None:
         """Count rows on an edge that no agent of this process ends, for the dashboard."""
-        self._agents.edge(source, target).rows += rows
+        self.agents.edge(source, target).rows += rows
 
     def send(self, output: str, values: Sequence[bytes], keys: Sequence[bytes | None] | None = None) -> None:
         """Send messages to `<job>.<output>`, at least once. Give each an id that a resend repeats."""
@@ -85,10 +105,12 @@ class Context:
         for row, reason in rejected:
             self.dead_letter(rows.origin(row), reason, rows.text(row))
 
-    def dead_letter(self, origin: Origin, reason: str, value: bytes) -> None:
-        letter: dict[str, Any] = {"id": str(origin), **origin._asdict(), "reason": reason[:1000]}
+    def dead_letter(self, origin: Origin, reason: str, value: bytes, whole: bool = False) -> None:
+        """With `whole`, no row of the message was read, so a replay takes them all."""
+        letter: dict[str, Any] = {"id": str(origin), **origin._asdict(), "reason": reason[:1000], "at": time.time()}
         self.dead_letters[origin.topic] += 1
         self.recent_dead_letters.append(letter.copy())
+        letter |= {"whole": whole, "round": self.round}
         if not self._private:
             letter["truncated"] = len(value) > _DEAD_LETTER_BYTES
             try:

@@ -6,6 +6,7 @@ offsets in one step, and goes out afterwards. So a crash at any point replays ex
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -29,6 +30,20 @@ class JobSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     """
 
     topic: TopicName
+    #: The field of an envelope that holds the row.
+    record: str | None = None
+    #: Where a job with no saved state begins: `earliest`, `latest` or a time.
+    start: Annotated[str, msgspec.Meta(pattern=r"^(earliest|latest|\d{4}-.*)$")] = "earliest"
+    #: A file of history, which a job with no saved state reads before its topics.
+    start_from: str | None = None
+
+    @property
+    def start_ms(self) -> int | None:
+        """`start`, if it is a time. One without an offset is in UTC."""
+        if self.start in ("earliest", "latest"):
+            return None
+        time = datetime.fromisoformat(self.start)
+        return round(1000 * time.replace(tzinfo=time.tzinfo or UTC).timestamp())
 
 
 S = TypeVar("S", bound=JobSettings)
@@ -40,7 +55,7 @@ class Job(ABC, Generic[S]):
     Settings: ClassVar[type[JobSettings]]
     #: The job may send to the topic `<job>.<output>` for each of these.
     outputs: ClassVar[tuple[str, ...]] = ()
-    #: Settings, as `key` or `table.key`, that may change against saved state. A change to any other is refused.
+    #: Settings, as `key`, `table.key` or all of `table.`, that may change against saved state. Others are refused.
     tunable: ClassVar[tuple[str, ...]] = ("shards",)
     #: A stateful job has one owner and a checkpoint. A stateless one spreads by consumer group.
     stateful: ClassVar[bool] = True
@@ -50,6 +65,10 @@ class Job(ABC, Generic[S]):
     private: ClassVar[bool] = False
     #: Tombstones reach `take` as rows with no values (see `Rows.tombstones`). Otherwise they are dead letters.
     takes_tombstones: ClassVar[bool] = False
+    #: The job reads `start_from` itself. Otherwise the file's rows reach `take` (see `Rows.from_file`).
+    loads_start_from: ClassVar[bool] = False
+    #: `POST /<route>/<job>` is given to `answer`.
+    route: ClassVar[str | None] = None
 
     def __init__(self, settings: S, context: Context, saved: Mapping[str, bytes]) -> None:
         """Start afresh if `saved` is empty, else from all the parts that `changes` has given."""
@@ -62,9 +81,14 @@ class Job(ABC, Generic[S]):
         return {EVENTS: settings.topic}
 
     @classmethod
+    def record(cls, settings: S, role: str) -> str | None:
+        """The field of an envelope that holds the rows of an input."""
+        return settings.record if role == EVENTS else None
+
+    @classmethod
     def in_time_order(cls, settings: S) -> bool:
         """Whether to merge all partitions by record time, and keep `context.watermark_ms`."""
-        return False
+        return cls.stateful
 
     @classmethod
     def shard(cls, settings: S) -> Callable[[Any], Any]:
@@ -84,10 +108,20 @@ class Job(ABC, Generic[S]):
 
     @abstractmethod
     async def take(self, rows: Rows) -> None:
-        """Use each row, or hand it to `context.reject`. Any exception ends the worker."""
+        """Use each row, or hand it to `context.reject`. Any exception stops the job."""
 
     async def tick(self) -> None:
         """Called after each batch, and several times a second while there is no input."""
+
+    def can_answer(self) -> bool:
+        return True
+
+    async def answer(self, records: list[dict[str, Any]], options: Mapping[str, str]) -> list[Any]:
+        """One answer for each record of a request to `route`. It may be called while `take` is at work."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """The instance is done with, saved or not. Drop any work in the background."""
 
     def changes(self) -> Changes:
         """The parts of the state that changed since the last call. None deletes a part."""

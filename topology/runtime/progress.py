@@ -8,6 +8,7 @@ import msgspec
 from ...core.errors import DriftmillError
 from ...core.packing import unpack
 from ..backends.protocols import Offsets
+from ..config import JobConfig
 from .context import Output
 
 PROGRESS, OUTBOX, STATUS, RESET = "progress", "outbox", "status", "reset"
@@ -16,7 +17,7 @@ _AFRESH = "`driftmill reset` starts the job afresh"
 
 
 class Progress(msgspec.Struct):
-    identity: dict[str, Any]
+    identity: dict[str, Any]  # The job's settings.
     topic_ids: dict[str, str]
     offsets: Offsets = {}
     rows_in: dict[str, int] = {}  # by topic
@@ -28,6 +29,7 @@ class Checkpoint(msgspec.Struct):
     progress: Progress
     outbox: list[Output]  # Outputs that were saved and may not have been sent.
     parts: dict[str, bytes]
+    saved_settings: dict[str, Any]
 
 
 def job_parts(fields: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -39,21 +41,23 @@ def is_unknown(fields: Mapping[str, bytes]) -> bool:
     return PROGRESS not in fields and RESET not in fields
 
 
-def open_checkpoint(fields: Mapping[str, bytes], identity: dict[str, Any], topic_ids: dict[str, str]) -> Checkpoint:
+def open_checkpoint(fields: Mapping[str, bytes], job: JobConfig, topic_ids: dict[str, str]) -> Checkpoint:
     """Read a checkpoint's fields, refusing them if they were saved under other settings or from other topics."""
-    parts = job_parts(fields)
+    parts, identity = job_parts(fields), job.identity()
     if PROGRESS not in fields and not parts:
-        return Checkpoint(Progress(identity, topic_ids), [], {})
+        return Checkpoint(Progress(identity, topic_ids), [], {}, {})
     try:
         progress = msgspec.convert(unpack(fields[PROGRESS], "the checkpoint"), Progress)
         outbox = msgspec.convert(unpack(fields[OUTBOX], "the checkpoint"), list[Output])
     except (KeyError, msgspec.ValidationError) as error:
         raise DriftmillError(f"the checkpoint is corrupt ({error}); {_AFRESH}") from error
-    for name, before in progress.identity.items():
-        if (after := identity.get(name, before)) != before:
+    saved_settings = progress.identity
+    # A setting that is newer than the checkpoint had its default then.
+    for name, before in (job.defaults() | saved_settings).items():
+        if (after := identity.get(name, before)) != before and not job.may_change(name):
             raise DriftmillError(f"{name} changed from {before!r} to {after!r} since its state was saved; {_AFRESH}")
     for topic, before in progress.topic_ids.items():
         if topic_ids.get(topic, before) != before:
             raise DriftmillError(f"the topic {topic} was recreated, so the saved offsets mean nothing; {_AFRESH}")
     progress.identity, progress.topic_ids = identity, progress.topic_ids | topic_ids
-    return Checkpoint(progress, outbox, parts)
+    return Checkpoint(progress, outbox, parts, saved_settings)

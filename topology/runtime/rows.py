@@ -13,6 +13,8 @@ import polars as pl
 from ...formats.messages.decoder import Indices
 from ...formats.values.cells import as_text
 
+START_FILE = "(start_from)"  # Stands for the topic of a file's rows. No topic can have this name.
+
 
 class Message(Protocol):
     """The part of confluent-kafka's message that we read."""
@@ -69,6 +71,11 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.message)
+
+    @property
+    def from_file(self) -> bool:
+        """Whether the rows are from the job's `start_from`."""
+        return self.batch.topic == START_FILE
 
     @property
     def role(self) -> str:

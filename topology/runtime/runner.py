@@ -37,6 +37,7 @@ class Runner:
         self.role = "starting"
         self.held = False  # The job is not ready, so its input waits.
         self.figures: dict[str, Any] = {}
+        self.instance: Job[Any] | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
         try:
@@ -47,7 +48,7 @@ class Runner:
                 await self._stand_for_owner(stop)
             else:
                 self._become("worker")
-                await Shift(self, open_checkpoint({}, {}, {}), None).serve(lambda: not stop.is_set())
+                await Shift(self, open_checkpoint({}, self.job, {}), None).serve(lambda: not stop.is_set())
         except DriftmillError as error:
             raise DriftmillError(f"job {self.job.name}: {error}") from error
 
@@ -73,7 +74,7 @@ class Runner:
                 "it has sent outputs, but this Redis has no state of it, and a fresh start would contradict them. "
                 "Check redis.url, restore Redis, or accept that by `driftmill reset`"
             )
-        checkpoint = open_checkpoint(fields, self.job.identity(), await self.broker.topic_ids())
+        checkpoint = open_checkpoint(fields, self.job, await self.broker.topic_ids())
         async with self.broker.shards(epoch) as shards:
             shift = await asyncio.to_thread(Shift, self, checkpoint, shards)
             del fields, checkpoint  # The saved bytes can be as large as the state itself.
@@ -90,14 +91,15 @@ class Runner:
             {"from": edge.source, "to": edge.target, "rows": edge.rows, "waiting": edge.waiting}
             for edge in list(self.agents.edges.values())
         ]
-        return job_view(self.job, self.role, self.health) | self.figures | {"edges": edges}
+        view = job_view(self.job, self.role, self.health)
+        view["ready"] &= self.instance is None or self.instance.can_answer()
+        return view | self.figures | {"edges": edges}
 
 
 def job_view(job: JobConfig, role: str, health: Health) -> dict[str, Any]:
     """What the dashboard shows of a job that has no figures yet."""
-    problem = health.problem
     counts = {"rows_in": 0, "rows": 0, "dead_letters": 0, "lag": None, "saved_at": None}
-    state = {"kind": job.kind, "role": role, "healthy": problem is None, "problem": problem}
+    state = {"kind": job.kind, "role": role, "ready": role != "starting"} | health.view()
     return state | counts | {"edges": [], "recent_dead_letters": []}
 
 
@@ -114,7 +116,10 @@ class Shift:
         self._rows_in = Counter(self._progress.rows_in)
         self._counted: Counter[str] = Counter()
         self._counting: asyncio.Future[None] | None = None
-        context = self._context = Context(runner.job.name, runner.agents, runner.store, shards, self._kind.private)
+        context = self._context = Context(
+            runner.job.name, runner.agents, runner.store, shards, self._kind.private, runner.health
+        )
+        context.saved_settings = checkpoint.saved_settings
         context.dead_letters.update(self._progress.dead_letters)
         context.recent_dead_letters.extend(self._progress.recent_dead_letters)
         decoders = {role: MessageDecoder() for role in runner.job.inputs}
@@ -122,6 +127,14 @@ class Shift:
         self._job: Job[Any] = self._kind(runner.job.settings, context, checkpoint.parts)
 
     async def serve(self, active: Callable[[], bool]) -> None:
+        self._runner.instance = self._job
+        try:
+            await self._serve(active)
+        finally:
+            self._runner.instance = None
+            self._job.close()
+
+    async def _serve(self, active: Callable[[], bool]) -> None:
         await self._broker.send(self._outbox)
         while not await self._job.ready():
             if not active():
@@ -147,7 +160,9 @@ class Shift:
 
     async def _step(self, spout: Spout) -> None:
         context = self._context
-        for batch in await spout.poll():
+        batches = await spout.poll()
+        context.lag = spout.lag()
+        for batch in batches:
             await self._take(batch)
         context.watermark_ms = spout.watermark_ms
         await self._job.tick()
@@ -166,7 +181,7 @@ class Shift:
             context.dead_letter(batch.origin(message, line), reason, value)
         reject_tombstones = not self._kind.takes_tombstones and not all(batch.values)
         for part in parts:
-            rows = Rows(*part, batch)
+            rows = Rows(part.table, part.message, part.line, batch)
             if reject_tombstones:
                 tombstones = rows.tombstones()
                 context.reject(rows, ((row, "a tombstone has no value") for row in tombstones.nonzero()[0].tolist()))
