@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..formats.baskets.item_lists import Baskets
 
 WHOLE = click.IntRange(1, 2**31 - 1)
-_LAYOUT = ("layout", "basket_column", "item_column", "ignore", "category", "bins")
+_LAYOUT = ("layout", "basket_column", "item_column", "quantity_column", "ignore", "category", "bins", "match_case")
 
 
 def fraction(text: str) -> float:
@@ -47,9 +47,11 @@ def layout_options(command: Command) -> Command:
     )
     @click.option("--basket-column", metavar="COL", multiple=True, help="Rows that agree in these form a basket.")
     @click.option("--item-column", metavar="COL", help="The column with the item, or with a list of items.")
+    @click.option("--quantity-column", metavar="COL", help="A row with zero or less here is no purchase.")
     @click.option("--ignore", metavar="COL", multiple=True, help="Take no items from this column.")
     @click.option("--category", metavar="COL", multiple=True, help="This column's numbers are codes, not amounts.")
     @click.option("--bins", type=click.IntRange(2), default=4, help="Ranges for each column of numbers in a table.")
+    @click.option("--match-case", is_flag=True, help="Items that differ in letter case are different items.")
     @functools.wraps(command)
     def with_layout(**options: Any) -> Any:
         layout = {name: options.pop(name) for name in _LAYOUT}
@@ -77,14 +79,14 @@ search_options = _all_of(
 
 def read_input(source: Source, layout: dict[str, Any], query: "Query") -> tuple["Baskets | Randomised", Summary]:
     """FILE's baskets, and the start of a summary."""
-    from ..batch.itemsets.inputs import read_file
+    from ..batch.itemsets.inputs import purchases, read_file
     from ..batch.itemsets.plan import check_required
     from ..batch.itemsets.privacy import Randomised
     from ..formats.baskets.layouts import Layout
 
     baskets, name = read_file(source, Layout(**layout))
     check_required(baskets.labels, query)
-    summary: Summary = {"layout": name, "baskets": len(baskets), "items": len(baskets.labels)}
+    summary: Summary = {"layout": name, "baskets": len(baskets), "items": len(baskets.labels), **purchases(baskets)}
     if query.has_threshold:
         summary["min_count"] = query.threshold(len(baskets))
     return baskets, summary | (baskets.noise._asdict() if isinstance(baskets, Randomised) else {})

@@ -1,7 +1,7 @@
 """Frequent itemsets, association rules and randomised response, on data in memory."""
 
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import polars as pl
@@ -30,7 +30,7 @@ def itemsets(
 
     `baskets` is lists of items, a polars or pandas frame, a scipy sparse matrix, or what `randomize` returned.
     Give `min_support` as a fraction, `min_count` or `top`. The other options are `closed`, `maximal`, `min_length`,
-    `max_length`, `contains` and `method`, and for a frame those of `formats.layouts.Layout`.
+    `max_length`, `contains` and `method`, and those of `formats.baskets.layouts.Layout`.
 
     >>> itemsets([["tea", "milk"], ["tea", "milk", "jam"], ["tea"]], min_count=2, closed=True).rows()
     [(['milk', 'tea'], 2, 0.6666666666666666), (['tea'], 3, 1.0)]
@@ -56,7 +56,7 @@ def rules(
 
     Give `min_confidence`, and `min_support` or `min_count`. A consequent has one item, unless `max_consequent` allows
     more. The other options are `min_lift`, `max_length`, `max_antecedent`, `antecedent`, `consequent`, `prune`,
-    `top`, `sort_by` and `method`, and for a frame those of `formats.layouts.Layout`.
+    `top`, `sort_by` and `method`, and those of `formats.baskets.layouts.Layout`.
 
     >>> found = rules([["tea", "milk"], ["tea", "milk", "jam"], ["tea"]], min_count=2, min_confidence=0.8)
     >>> found.select("antecedent", "consequent", "confidence").rows()
@@ -80,5 +80,6 @@ def randomize(
     """
     if isinstance(items, str):
         raise DriftmillError("items must be the catalogue's items, not one text or a path")
-    randomiser = Randomiser(items, item_epsilon, max_items)
-    return pl.concat(as_tables(randomiser.batches(as_baskets(baskets, Layout(**layout)))))
+    wanted = Layout(**layout)
+    randomiser = Randomiser(items, item_epsilon, max_items, wanted.match_case)
+    return pl.concat(as_tables(randomiser.batches(as_baskets(baskets, replace(wanted, match_case=True)))))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -21,13 +22,15 @@ from .privacy import Randomised, Randomiser, is_randomised, read_randomised
 from .search.apriori import Noise
 
 
-def _note_lookalikes(source: Source, names: pl.Series) -> None:
-    """They may be one product or two codes, and only the user knows which."""
-    words = names.filter(names.str.contains(r"\p{L}"))
-    folded = words.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
-    if folded.n_unique() < len(folded):
-        first, second, *_ = words.filter(folded == folded.filter(folded.is_duplicated())[0])
-        source.note(f"{first!r} and {second!r} are counted as two items; if they are one, spell them alike")
+def _as_wanted(baskets: Baskets | Randomised, wanted: Layout) -> Baskets | Randomised:
+    return baskets if wanted.match_case or isinstance(baskets, Randomised) else baskets.in_one_case()
+
+
+def purchases(baskets: Baskets | Randomised) -> dict[str, int]:
+    """For a summary: how many rows were no purchase, if the input has quantities."""
+    return (
+        {"not_purchased": rows} if isinstance(baskets, Baskets) and (rows := baskets.not_purchased) is not None else {}
+    )
 
 
 def read_file(source: Source, wanted: Layout) -> tuple[Baskets | Randomised, str]:
@@ -51,20 +54,19 @@ def read_file(source: Source, wanted: Layout) -> tuple[Baskets | Randomised, str
         raise source.error("there are no baskets under its header; if it has no header, use --header-line 0")
     if not len(found[0].labels):
         raise source.error(f"there are no {'items' if len(found[0]) else 'baskets'} in it")
-    _note_lookalikes(source, found[0].labels.cast(pl.String))
-    return found
+    return _as_wanted(found[0], wanted), found[1]
 
 
 def read_private(
     source: Source, wanted: Layout, catalogue: Source, item_epsilon: float, max_items: int | None = None
 ) -> tuple[Iterator[Randomised], dict[str, Any]]:
     """A file's baskets randomised, and a summary of what that promises."""
-    randomiser = Randomiser(read_catalogue(catalogue), item_epsilon, max_items)
-    baskets, layout = read_file(source, wanted)
+    randomiser = Randomiser(read_catalogue(catalogue), item_epsilon, max_items, wanted.match_case)
+    baskets, layout = read_file(source, replace(wanted, match_case=True))
     summary = randomiser.summary(baskets)
     if dropped := summary["dropped_not_in_catalogue"]:
         source.note(f"{dropped:,} occurrences of items that are not in {catalogue.name} are left out")
-    return randomiser.batches(baskets), {"layout": layout, **summary}
+    return randomiser.batches(baskets), {"layout": layout, **summary, **purchases(baskets)}
 
 
 def _numbered(offsets: Array, items: Array, columns: int) -> Baskets:
@@ -99,8 +101,10 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 def as_baskets(data: Any, wanted: Layout) -> Baskets | Randomised:
     """In a matrix of flags, sparse or not, an item is the number of its column."""
-    if isinstance(data, Baskets | Randomised):
-        return data
+    return data if isinstance(data, Baskets | Randomised) else _as_wanted(_read(data, wanted), wanted)
+
+
+def _read(data: Any, wanted: Layout) -> Baskets | Randomised:
     if hasattr(data, "tocsr"):
         return _from_sparse(data)
     if isinstance(data, np.ndarray) and data.ndim == 2:

@@ -282,15 +282,26 @@ def _most_frequent(baskets: Baskets | Randomised, query: ItemsetQuery, workers: 
         too_high = threshold
 
 
+def _names(baskets: Baskets | Randomised, query: Query) -> dict[str, str]:
+    if isinstance(baskets, Randomised) or baskets.names is None:
+        return {}
+    signs = ("", "not ") if query.method == "cepnr" else ("",)
+    named = zip(baskets.labels, baskets.names, strict=True)
+    return {sign + code: sign + name for code, name in named if name for sign in signs}
+
+
 def find_itemsets(
     baskets: Baskets | Randomised, query: ItemsetQuery, workers: Workers, max_itemsets: int = MAX_ROWS
 ) -> Result:
     if query.top and not query.has_threshold:
-        return Result([iter([_most_frequent(baskets, query, workers, query.top)])], query, workers)
-    return Result(_miner(baskets, query, workers, max_itemsets).itemsets(query), query, workers)
+        codes = baskets if isinstance(baskets, Randomised) else replace(baskets, names=None)
+        parts = [iter([_most_frequent(codes, query, workers, query.top)])]
+    else:
+        parts = _miner(baskets, query, workers, max_itemsets).itemsets(query)
+    return Result(parts, query, workers, _names(baskets, query))
 
 
 def find_rules(
     baskets: Baskets | Randomised, query: RuleQuery, workers: Workers, max_itemsets: int = MAX_ROWS
 ) -> Result:
-    return Result(_miner(baskets, query, workers, max_itemsets).rules(query), query, workers)
+    return Result(_miner(baskets, query, workers, max_itemsets).rules(query), query, workers, _names(baskets, query))

@@ -130,7 +130,9 @@ class Randomiser:
     at most twice as many bits, which bounds epsilon for a whole basket.
     """
 
-    def __init__(self, catalogue: Iterable[Any], item_epsilon: float, max_items: int | None = None) -> None:
+    def __init__(
+        self, catalogue: Iterable[Any], item_epsilon: float, max_items: int | None = None, match_case: bool = False
+    ) -> None:
         self.labels = from_lists([catalogue]).labels.sort().cast(pl.String)  # Their order might tell of the baskets.
         if not 0 < len(self.labels) <= MAX_CATALOGUE:
             raise DriftmillError(f"the catalogue must have 1 to {MAX_CATALOGUE:,} items, not {len(self.labels):,}")
@@ -140,6 +142,7 @@ class Randomiser:
             raise DriftmillError(f"max_items must be 1 or more, not {max_items}")
         flip = 1 / (1 + math.exp(item_epsilon))
         self.noise, self._epsilon, self._max_items = Noise(1 - flip, flip), item_epsilon, max_items
+        self._match_case = match_case
 
     def summary(self, baskets: Baskets | Randomised) -> dict[str, Any]:
         """What is promised, and how many items of the baskets are lost for not being in the catalogue."""
@@ -156,7 +159,14 @@ class Randomiser:
 
     def _known(self, baskets: Baskets | Randomised) -> ItemLists:
         baskets = _plain(baskets)
-        codes = baskets.labels.cast(pl.String).cast(pl.Enum(self.labels), strict=False).to_physical()
+        labels = baskets.labels.cast(pl.String)
+        if not self._match_case:  # The catalogue decides the spelling, so that no basket depends on another.
+            listed = set(self.labels)
+            spellings = {label.casefold(): label for label in self.labels}
+            labels = pl.Series(
+                [each if each in listed else spellings.get(each.casefold()) for each in labels], dtype=pl.String
+            )
+        codes = labels.cast(pl.Enum(self.labels), strict=False).to_physical()
         if len(codes) and not codes.count():
             raise DriftmillError(
                 "no item of the baskets is in the catalogue, which must have one item a line or a column `item`"

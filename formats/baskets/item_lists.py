@@ -1,7 +1,7 @@
 """Baskets in memory: every item is a small number, and all baskets share one array."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 from unicodedata import normalize
@@ -59,11 +59,14 @@ class Baskets:
     """Item i is called `labels[i]`, which are all text or all integers. No basket holds an item twice.
 
     Items from an ordinary table also know their `columns`, since those of one column exclude each other.
+    A shop's export may give product `names` for labels that are codes, and rows that were `not_purchased`.
     """
 
     lists: ItemLists
     labels: pl.Series
     columns: Array | None = None
+    names: pl.Series | None = None
+    not_purchased: int | None = None
 
     def __len__(self) -> int:
         return self.lists.size
@@ -71,6 +74,20 @@ class Baskets:
     def to_series(self) -> pl.Series:
         """The baskets as lists of labels."""
         return list_series(self.lists).list.eval(pl.lit(self.labels).gather(pl.element()))
+
+    def in_one_case(self) -> "Baskets":
+        """Items that differ only in letter case as one, under the spelling that most baskets have."""
+        labels = self.labels.to_list() if self.labels.dtype == pl.String else []
+        keys = list(map(str.casefold, labels))
+        if len(set(keys)) == len(keys):
+            return self
+        counts, spellings = np.bincount(self.lists.items, minlength=len(keys)).tolist(), dict[str, int]()
+        for item in sorted(range(len(keys)), key=lambda item: (counts[item], labels[item])):
+            spellings[keys[item]] = item
+        kept, codes = np.unique([spellings[key] for key in keys], return_inverse=True)
+        columns = None if self.columns is None else self.columns[kept]
+        names = None if self.names is None else self.names[kept]
+        return replace(self, lists=self.lists.recoded(codes), labels=self.labels[kept], columns=columns, names=names)
 
 
 class Dictionary:
@@ -108,10 +125,12 @@ def concatenate(parts: Sequence[ItemLists]) -> ItemLists:
 
 def list_series(lists: ItemLists) -> pl.Series:
     """The lists as a column, without a copy."""
-    from arro3.core import Array as ArrowArray
-    from arro3.core import list_array
+    import pyarrow as pa  # It is slow to import, and `pa.array` would import pandas too.
 
-    return pl.Series(list_array(ArrowArray.from_numpy(lists.offsets), ArrowArray.from_numpy(lists.items)))
+    offsets, items = map(np.ascontiguousarray, lists)
+    values = pa.Array.from_buffers(pa.from_numpy_dtype(items.dtype), len(items), [None, pa.py_buffer(items)])
+    buffers = [None, pa.py_buffer(offsets)]
+    return pl.Series(pa.Array.from_buffers(pa.large_list(values.type), lists.size, buffers, children=[values]))
 
 
 def flatten(column: pl.Series) -> tuple[Array, pl.Series]:

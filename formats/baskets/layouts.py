@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Literal, get_args
@@ -13,13 +13,12 @@ import polars as pl
 from ...core.errors import DriftmillError
 from ..tables.reader import find_column, join_batches
 from ..values.cells import MISSING, as_number, as_text, column_key
-from .binning import from_ordinary
+from .binning import FEW_VALUES, from_ordinary
 from .item_lists import Baskets, ItemLists, concatenate, from_columns, named, offsets_of
+from .orders import Note, OrderColumns, Respell, from_orders, texts
 from .python_lists import from_lists, json_basket
 
 LayoutName = Literal["lines", "long", "lists", "onehot", "table"]
-Note = Callable[[str], None]
-Respell = Callable[[pl.DataFrame], pl.DataFrame]
 
 MAX_BINS = 1000
 SAMPLE_ROWS = 2000
@@ -28,6 +27,9 @@ FLAGS = frozenset((*_PRESENT, "0", "0.0", "0,0", "false", "f", "no", "n", *map(s
 NUMBERED_COLUMN = re.compile(r"(?i)\s*((item|product|column|v)[\s_.-]*\d+|item\(s\))\s*")
 _BASKET_NAME = "(order|transaction|trans|basket|invoice|bill|receipt|cart|session|ticket)(id|no|nr|number)?|tid"
 _ITEM_NAMES = ("(item|product|article)(name|description)?", "(item|product|article)(id|no|code)|sku|stockcode")
+_PRODUCT_NAME = "(item|product|article)?(description|desc)|(item|product|article)(name|title)?"
+_QUANTITY_NAME = "(item|order)?(quantity|qty|units)(sold|ordered|shipped)?"
+_ROW_NAME = r"|unnamed0|column1|index|level0|indexlevel0|row(id|no|number|names?)?|id|no|nr"
 _LIST_NAME = "items|products|basket|itemlist"
 _MANY_VALUES = 50
 _NUMBER = re.compile(r"[^\w,]*\d[\d\s.'’]*(,\d+|(,\d{3})+(\.\d+)?)[^\d,]*")  # with a comma, and maybe a unit
@@ -41,9 +43,11 @@ class Layout:
     layout: LayoutName | None = None
     basket_column: str | Sequence[str] = ()
     item_column: str | None = None
+    quantity_column: str | None = None
     ignore: str | Sequence[str] = ()
     category: str | Sequence[str] = ()
     bins: int = 4
+    match_case: bool = False
 
     def __post_init__(self) -> None:
         if self.layout not in (None, *get_args(LayoutName)):
@@ -60,7 +64,7 @@ class Layout:
     @property
     def is_about_columns(self) -> bool:
         """Whether the user takes the input for a table with a header."""
-        named = self.basket_column or self.item_column or self.ignore or self.category
+        named = self.basket_column or self.item_column or self.quantity_column or self.ignore or self.category
         return bool(named or self.layout not in (None, "lines"))
 
 
@@ -125,6 +129,23 @@ def _row_names(table: pl.DataFrame, flags: pl.DataFrame) -> list[str] | None:
     others = [column.name for column in flags if column.has_nulls()]
     names_rows = len(others) <= 2 and all(table[name].is_unique().all() for name in others)
     return others if names_rows and table.width - len(others) > len(others) else None
+
+
+def counts_rows(column: pl.Series) -> bool:
+    """Whether the cells are 0, 1, 2, ... or 1, 2, 3, ..., for at least three rows."""
+    numbers = as_number(column).fill_null(-1).to_numpy() if len(column) > 2 and not column.dtype.is_nested() else None
+    return numbers is not None and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+
+
+def _row_numbers(table: pl.DataFrame) -> list[str]:
+    """The columns that only number the rows. Under a name such as `Unnamed: 0`, filtering may have left gaps."""
+
+    def numbers_rows(column: pl.Series) -> bool:
+        if _called([column.name], _ROW_NAME) is None or column.dtype.is_nested() or len(column) <= 2:
+            return counts_rows(column) and not NUMBERED_COLUMN.fullmatch(column.name) and len(column) > FEW_VALUES
+        return bool(as_text(column).str.contains(r"^\d+$").fill_null(False).all() and column.is_unique().all())
+
+    return [column.name for column in table[:SAMPLE_ROWS, : min(table.width - 1, 2)] if numbers_rows(column)]
 
 
 def _numbered(table: pl.DataFrame) -> list[str]:
@@ -205,19 +226,6 @@ def _is_long(table: pl.DataFrame, item: str | None) -> bool:
     return bool(basket and item and not _holds_lists(table[item]) and table[basket].is_duplicated().any())
 
 
-def _texts(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
-    absent = pl.Series(dtype=pl.String).clear(table.height)  # A batch of JSON may lack a field.
-    return pl.DataFrame([as_text(table.get_column(name, default=absent)).alias(name) for name in names])
-
-
-def _from_long(tables: Iterable[pl.DataFrame], basket: list[str], item: str, note: Note) -> Baskets:
-    pairs = pl.concat(_texts(table, (*basket, item)) for table in tables)
-    known = pairs.drop_nulls(basket)
-    if known.height < pairs.height:
-        note(f"left out {pairs.height - known.height:,} rows with no {' or '.join(basket)}")
-    return from_columns([known.group_by(basket, maintain_order=True).agg(pl.exclude(basket))[item]])
-
-
 def _json_baskets(cells: Iterable[str | None]) -> Iterator[list[object]]:
     for number, text in enumerate(cells, 1):
         basket = json_basket(text or "[]")
@@ -265,21 +273,24 @@ def _from_onehot(tables: Iterable[pl.DataFrame], respell: Respell) -> Baskets:
 def _from_lines(first: pl.DataFrame, tables: Iterable[pl.DataFrame], note: Note) -> Baskets:
     """Beside numbered columns, any other holds an id or a date, unless it has the same items."""
     numbered = [name for name in _numbered(first) if name != "Item(s)"]  # That one holds the length.
-    texts = _texts(first.head(SAMPLE_ROWS), first.columns)
-    words = {cell for name in numbered for cell in texts[name].drop_nulls() if not cell.isdigit()}
-    names = [name for name in first.columns if not numbered or name in numbered or words.intersection(texts[name])]
+    cells = texts(first.head(SAMPLE_ROWS), first.columns)
+    words = {cell for name in numbered for cell in cells[name].drop_nulls() if not cell.isdigit()}
+    names = [name for name in first.columns if not numbered or name in numbered or words.intersection(cells[name])]
     if others := [name for name in first.columns if name not in names]:
         note(f"took no items from {', '.join(map(repr, others))}")
-    return from_columns(_texts(table, names).select(pl.concat_list(pl.all())).to_series() for table in tables)
+    return from_columns(texts(table, names).select(pl.concat_list(pl.all())).to_series() for table in tables)
 
 
-def _long_columns(columns: list[str], basket: list[str], item: str | None) -> tuple[list[str], str]:
+def _order_columns(columns: list[str], basket: list[str], item: str | None, quantity: str | None) -> OrderColumns:
     basket = basket or [_called([name for name in columns if name != item], _BASKET_NAME) or columns[0]]
     others = [name for name in columns if name not in basket]
     item = item or (others[0] if len(others) == 1 else item_name(others))
     if item is None or item in basket:
         raise DriftmillError(f"name the item column (--item-column) among {', '.join(others[:20])}")
-    return basket, item
+    others.remove(item)
+    quantity = find_column(others, quantity) if quantity else _called(others, _QUANTITY_NAME)
+    name = None if _called([item], _PRODUCT_NAME) else _called(others, _PRODUCT_NAME)
+    return OrderColumns(basket, item, quantity, name)
 
 
 def from_tables(
@@ -300,22 +311,25 @@ def from_tables(
     item = find_column(first.columns, wanted.item_column) if wanted.item_column else None
     layout, item = (wanted.layout, item) if wanted.layout else _detect(first, basket, item)
     if layout == "long":
-        basket, item = _long_columns(first.columns, basket, item)
+        order = _order_columns(first.columns, basket, item, wanted.quantity_column)
         if not (wanted.basket_column and wanted.item_column):
-            note(f"read {item!r} as the items and {', '.join(map(repr, basket))} as their baskets")
-        return _from_long(tables, basket, item, note), layout
+            note(f"read {order.item!r} as the items and {', '.join(map(repr, order.basket))} as their baskets")
+        return from_orders(tables, order, note, respell), layout
     if layout == "lists":
         lists = [column.name for column in first if _holds_lists(column)]
         item = item or _called(lists or first.columns, _LIST_NAME) or (lists or first.columns)[-1]
         if not wanted.item_column and first.width > 1:
             note(f"read each cell of {item!r} as a basket")
-        columns = (table[item] if item in table else _texts(table, [item])[item] for table in tables)
+        columns = (table[item] if item in table else texts(table, [item])[item] for table in tables)
         return from_list_columns(columns), layout
     if layout == "onehot":
         skipped = _row_names(first, _flags(first)) or []
         if skipped:
             note(f"took {' and '.join(map(repr, skipped))} to name the rows, not to be an item")
         return _from_onehot((table.drop(skipped, strict=False) for table in tables), respell), layout
+    if numbering := [name for name in _row_numbers(first) if name not in _find_all(first.columns, wanted.category)]:
+        note(f"took {' and '.join(map(repr, numbering))} to number the rows, not to be an item")
+        first, tables = first.drop(numbering), (table.drop(numbering, strict=False) for table in tables)
     if layout == "lines":
         return _from_lines(first, tables, note), layout
     if not wanted.is_about_columns:

@@ -26,6 +26,7 @@ _PLACE = np.dtype([("row", np.int64), ("at", np.int64), ("distinct", np.int64)],
 _MIX, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 _DONE, _TABLE_FULL, _NOT_SCALARS = range(3)
 
+_NOTHING = frozenset(("NaN", "NaT"))  # How msgspec spells a missing Decimal or time.
 _decode_basket = msgspec.json.Decoder(list[str | int | float | None]).decode
 
 
@@ -147,11 +148,16 @@ def _numbered(baskets: list[Any]) -> tuple[ItemLists, list[Any]] | None:
 def _scalars(number: int, basket: Any) -> list[Any]:
     if isinstance(basket, str | bytes | Mapping) or not isinstance(basket, Iterable):
         raise DriftmillError(f"basket {number} is a {type(basket).__name__}, not a list of items")
-    items = (item.item() if isinstance(item, np.generic) else item for item in basket)
-    return [
-        item if item is None or type(item) is float or (type(item) is int and item.bit_length() < 64) else str(item)
-        for item in items
-    ]
+    return list(map(_scalar, basket))
+
+
+def _scalar(item: Any) -> Any:
+    """Each library has its own missing values, none of which equals itself."""
+    item = item.item() if isinstance(item, np.generic) else item.as_py() if hasattr(item, "as_py") else item
+    if item is None or type(item) is float or (type(item) is int and item.bit_length() < 64):
+        return item
+    equals_itself = item == item
+    return None if equals_itself is False or equals_itself is item is not True or item is np.ma.masked else str(item)
 
 
 def _label(item: Any) -> Any:
@@ -174,7 +180,7 @@ def from_lists(baskets: Iterable[Iterable[Any]]) -> Baskets:
     if types == {int}:
         with suppress(TypeError, OverflowError):
             return named(lists, items, repeats=False)
-    text = items if types == {str} else [None if item is None else str(item) for item in items]
+    text = [None if item is None or item in _NOTHING else str(item) for item in items]
     return named(lists, text, repeats=False)
 
 

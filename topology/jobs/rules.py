@@ -14,7 +14,7 @@ import polars as pl
 from ...batch.itemsets.query import Measure, Method, RuleQuery
 from ...batch.itemsets.streaming.events import admit
 from ...batch.itemsets.streaming.rule_changes import Board
-from ...batch.itemsets.streaming.windows import Closed, Spans, Windows
+from ...batch.itemsets.streaming.windows import MEMORY_MB, Closed, Spans, Windows
 from ...batch.itemsets.tasks import serve
 from ...batch.itemsets.workers import Workers
 from ...core.errors import DriftmillError
@@ -33,6 +33,7 @@ Items = str | int | tuple[str | int, ...]
 
 class RulesSettings(JobSettings, frozen=True, kw_only=True):
     items: str = "items"
+    match_case: bool = False
     window: Baskets | None = None
     slide: Baskets | None = None
     window_s: Seconds | None = None
@@ -55,6 +56,7 @@ class RulesSettings(JobSettings, frozen=True, kw_only=True):
     sort_by: Measure = "lift"
     method: Method = "eclat"
 
+    memory_mb: Annotated[int, msgspec.Meta(ge=1)] = MEMORY_MB
     threads: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
     shards: ShardCount = 0
 
@@ -78,13 +80,15 @@ class RulesSettings(JobSettings, frozen=True, kw_only=True):
 class Rules(Job[RulesSettings]):
     Settings = RulesSettings
     outputs = (CHANGES,)
-    tunable = ("shards", "threads", *_QUERY)  # The saved baskets do not depend on what is asked of them.
+    tunable = ("shards", "threads", "memory_mb", *_QUERY)  # The saved baskets do not depend on what is asked of them.
 
     def __init__(self, settings: RulesSettings, context: Context, saved: Mapping[str, bytes]) -> None:
         super().__init__(settings, context, saved)
         workers, shards = Workers.local(settings.threads), context.shards
         workers = Workers(workers.threads, shards.scatter, shards.slots) if shards else workers
-        self._windows = Windows(settings.spans(), settings.query(), workers, saved)
+        self._windows = Windows(
+            settings.spans(), settings.query(), workers, saved, settings.match_case, settings.memory_mb
+        )
         self._board = Board(settings.sort_by, saved)
         self._mine = context.agent("windows", self._close_all, in_thread=True)
 

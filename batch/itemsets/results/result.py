@@ -10,6 +10,7 @@ from ..limits import MAX_ROWS, check_memory, check_rows
 from ..query import Query, RuleQuery
 from ..workers import Workers
 from .selection import best_first, top, without_redundant
+from .tables import with_names
 
 Part = Iterator[pl.DataFrame]
 
@@ -23,6 +24,7 @@ class Result:
     parts: list[Part]
     query: Query
     workers: Workers
+    names: dict[str, str] = field(default_factory=dict)  # of products, by their codes
     _held: list[tuple[int, float]] = field(default_factory=list, init=False)  # rows and bytes of each batch in memory
 
     @property
@@ -41,7 +43,13 @@ class Result:
 
     def table(self, max_rows: int = MAX_ROWS) -> pl.DataFrame:
         """All rows in memory: in the order they were found or, with `top`, best first."""
+        return with_names(self._table(max_rows), self.names)
 
+    def batches(self) -> Part:
+        """All rows, a bounded number at a time: best first if there are at most `SORTED_ROWS`."""
+        return (with_names(batch, self.names) for batch in self._batches())
+
+    def _table(self, max_rows: int = MAX_ROWS) -> pl.DataFrame:
         def gather(part: Part) -> list[pl.DataFrame]:
             batches = self._filtered(part)
             if self.query.top and not self._prunes:
@@ -61,11 +69,10 @@ class Result:
             table = without_redundant(table)
         return top([table], self._measure, self.query.top)[0] if self.query.top else table
 
-    def batches(self) -> Part:
-        """All rows, a bounded number at a time: best first if there are at most `SORTED_ROWS`."""
+    def _batches(self) -> Part:
         whole = self.query.top or self._prunes
         waiting, rows = [], 0
-        for batch in [self.table()] if whole else self._filtered(chain.from_iterable(self.parts)):
+        for batch in [self._table()] if whole else self._filtered(chain.from_iterable(self.parts)):
             waiting.append(batch)
             check_rows(rows := rows + batch.height)
             if rows > SORTED_ROWS:

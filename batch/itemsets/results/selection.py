@@ -11,10 +11,11 @@ from ....formats.baskets.item_lists import ItemLists, flatten
 
 def best_first(table: pl.DataFrame, measure: str) -> pl.DataFrame:
     """Sort the items in each list, and the rows by `measure`. Ties go by count, then to the shorter, then by name."""
-    sides = [name for name, dtype in table.schema.items() if dtype == pl.List]
+    sides = [name for name in ("items", "antecedent", "consequent") if name in table]
     falling = list(dict.fromkeys((measure, "count")))
     rising: list[pl.Expr | str] = [pl.col(sides[0]).list.len(), *sides, *(["form"] if "form" in table.columns else [])]
-    table = table.with_columns(pl.col(sides).list.sort())
+    # Sorting a side would part its codes from their names. A table has names only once it is in order.
+    table = table.with_columns(pl.col(side).list.sort() for side in sides if f"{side}_names" not in table)
     return table.sort(*falling, *rising, descending=[True] * len(falling) + [False] * len(rising))
 
 

@@ -13,6 +13,7 @@ from .pages import Pages
 
 _INTEGERS = [(dtype, range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)) for dtype in ("u1", "u2", "i4", "i8", "u8")]
 _FORM = pl.Enum(FORMS)
+_NAMED_SIDES = {"items": "names", "antecedent": "antecedent_names", "consequent": "consequent_names"}
 _EVERY_COLUMN, _ITEM = pl.all(), pl.element()
 
 
@@ -75,12 +76,26 @@ class Tables:
         return table if form is None else table.insert_column(2, pl.lit(form, _FORM).alias("form"))
 
 
+def with_names(table: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
+    """The table with the products' names beside each list of their codes. A code with no name stands for itself."""
+    for side, beside in _NAMED_SIDES.items():
+        if names and side in table:
+            spelled = table[side].list.eval(_ITEM.cast(pl.String).replace(names))
+            table = table.clone().insert_column(table.get_column_index(side) + 1, spelled.alias(beside))
+    return table
+
+
 def for_display(rules: pl.DataFrame) -> list[dict[str, Any]]:
     """Rules as the dashboard and the report show them, with a negated side spelled out."""
     rows = rules.to_dicts()
     for row in rows:
         for name, side in zip(("antecedent", "consequent"), row.pop("form", FORMS[0]).split(" => "), strict=True):
-            items = list(map(str, row[name]))
+            codes = list(map(str, row[name]))
+            products = row.pop(_NAMED_SIDES[name], codes)
+            items = [
+                code if code == product else f"{product} ({code})"
+                for code, product in zip(codes, products, strict=True)
+            ]
             negation = f"not {items[0]}" if len(items) == 1 else f"not all of ({', '.join(items)})"
             row[name] = [negation] if side.startswith("not") else items
         row["conviction"] = row["conviction"] if np.isfinite(row["conviction"]) else None

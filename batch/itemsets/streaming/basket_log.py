@@ -15,15 +15,18 @@ from ..search.bitmaps import item_counts
 _PART = "baskets:"
 _PART_BASKETS = 256  # A part is saved again with the next baskets until it has this many, so that parts stay few.
 _SPARE_LABELS = 10_000
+_LABEL_BYTES = 48  # beside its text
 
 
-class Store:
+class BasketLog:
     """Baskets in order of arrival, each with a position: its row number or its time.
 
     They are all plain, and kept as lists of the numbers in `labels`, or all randomised, and kept as lists of bytes.
+    Unless they `match_case`, an item keeps the spelling that it first had.
     """
 
-    def __init__(self, saved: Mapping[str, bytes]) -> None:
+    def __init__(self, saved: Mapping[str, bytes], match_case: bool = False) -> None:
+        self._match_case = match_case
         self.lists, self.positions = concatenate([]), np.empty(0, np.int64)
         self.labels, self._dictionary = pl.Series(dtype=pl.String), Dictionary()
         self.noise: Noise | None = None
@@ -35,9 +38,13 @@ class Store:
             self._restore(saved)
 
     def _codes(self, labels: pl.Series) -> Array:
-        codes = self._dictionary.codes(labels.cast(pl.String))
-        if (known := codes.max(initial=-1) + 1) > len(self.labels):
-            new = self._dictionary.names(len(self.labels), known)
+        labels = labels.cast(pl.String)
+        keys = (
+            labels if self._match_case else pl.Series([label.casefold() for label in labels.to_list()], dtype=pl.String)
+        )
+        codes = self._dictionary.codes(keys)
+        if len(unseen := np.flatnonzero(codes >= len(self.labels))):
+            new = labels.gather(unseen[np.unique(codes[unseen], return_index=True)[1]])
             self.labels = pl.concat((self.labels, new), rechunk=self.labels.n_chunks() > 8)
         return codes
 
@@ -46,7 +53,14 @@ class Store:
         if isinstance(baskets, Randomised):
             self.labels, self.noise = baskets.labels, baskets.noise
             return ItemLists(np.arange(len(baskets) + 1) * baskets.bits.shape[1], baskets.bits.ravel())
-        return ItemLists(baskets.lists.offsets, self._codes(baskets.labels).take(baskets.lists.items))
+        return baskets.lists.recoded(self._codes(baskets.labels))
+
+    @property
+    def size_bytes(self) -> int:
+        arrays = (*self.lists, self.positions, self.arrivals)
+        return (
+            sum(array.nbytes for array in arrays) + int(self.labels.estimated_size()) + _LABEL_BYTES * len(self.labels)
+        )
 
     def decode(self, lists: ItemLists) -> Baskets | Randomised:
         if self.noise is None:
@@ -64,9 +78,9 @@ class Store:
         self.lists = self.lists.where(rows)
         self.positions, self.arrivals = self.positions[rows], self.arrivals[rows]
 
-    def forget_labels(self) -> bool:
+    def forget_labels(self, at_once: bool = False) -> bool:
         """Drop the labels of items that are gone, once they are the most. Say if that gave the items new numbers."""
-        if self.noise or len(self.labels) < 2 * len(self.lists.items) + _SPARE_LABELS:
+        if self.noise or not (at_once or len(self.labels) >= 2 * len(self.lists.items) + _SPARE_LABELS):
             return False
         used = np.flatnonzero(item_counts(self.lists, len(self.labels)))
         labels, self.labels, self._dictionary = self.labels, self.labels.clear(), Dictionary()

@@ -9,7 +9,7 @@ from ....core.errors import DriftmillError
 from ....formats.baskets.item_lists import Baskets
 from ....formats.baskets.layouts import Layout
 from ....formats.source import Source
-from ..inputs import read_file, read_private
+from ..inputs import purchases, read_file, read_private
 from ..privacy import Randomised, as_table
 
 MESSAGE_BYTES = 900_000  # Under a broker's default limit.
@@ -43,4 +43,4 @@ def messages(
         return _randomised(batches), summary
     baskets, name = read_file(source, Layout(**layout))
     values = _randomised(iter([baskets])) if isinstance(baskets, Randomised) else _plain(baskets)
-    return values, {"baskets": len(baskets), "layout": name}
+    return values, {"baskets": len(baskets), "layout": name, **purchases(baskets)}

@@ -16,17 +16,19 @@ import polars as pl
 from ....core.errors import DriftmillError
 from ....core.jit.kernels import Array
 from ....core.packing import pack, unpack
-from ....formats.baskets.item_lists import Baskets, ItemLists
+from ....formats.baskets.item_lists import Baskets, ItemLists, flatten
+from ..limits import TooLarge
 from ..plan import Ranks, find_rules
 from ..privacy import Randomised
 from ..query import RuleQuery
 from ..results.result import Result
 from ..workers import Workers
-from .basket_log import Store
+from .basket_log import BasketLog
 from .incremental import Slide, Tracker
 
-MAX_RULES = 1_000_000
-MAX_ITEMSETS = 20_000_000
+MEMORY_MB = 512
+# What each costs at its peak, with the copies that are mined, saved and sent.
+_COPIES_OF_BASKETS, _ITEMSET_BYTES, _RULE_BYTES, _COPIES_OF_RULES = 4, 64, 3000, 10
 MAX_OVERLAP = 10_000  # windows that one basket is in
 
 
@@ -57,19 +59,39 @@ class Closed(NamedTuple):
     problem: str | None
 
 
+def _text_bytes(rules: pl.DataFrame) -> int:
+    """How long all the rules' items are when spelled out."""
+    total = 0
+    for side in ("antecedent", "consequent"):
+        items = flatten(rules[side])[1]
+        if isinstance(items.dtype, pl.Enum):
+            total += int(items.dtype.categories.str.len_bytes().to_numpy().take(items.to_physical().to_numpy()).sum())
+    return total
+
+
 class Windows:
-    def __init__(self, spans: Spans, query: RuleQuery, workers: Workers, saved: Mapping[str, bytes]) -> None:
+    def __init__(
+        self,
+        spans: Spans,
+        query: RuleQuery,
+        workers: Workers,
+        saved: Mapping[str, bytes],
+        match_case: bool = False,
+        memory_mb: int = MEMORY_MB,
+    ) -> None:
         self._spans, self._query, self._workers = spans, query, workers
-        self.store = Store(saved)
-        # The highest position so far, the end of the last closed window, and whether that had baskets.
+        self.store = BasketLog(saved, match_case)
+        self._memory_mb = memory_mb
+        # The highest position so far, the end of the last closed window, and whether that had baskets. Then the
+        # first and last position of the baskets, if any, whose items were dropped for lack of memory.
         state: Any = unpack(saved["windows"], "the saved window") if saved else (-1, None, False)
-        self._latest, self._mined, self._occupied = state
+        self._latest, self._mined, self._occupied, *self._dropped = state
         self._tracker: Tracker | None = None
         self._tracked_arrivals = 0
 
     def changes(self) -> dict[str, bytes | None]:
         """The parts of the state that changed since the last call. None deletes a part."""
-        return self.store.changes() | {"windows": pack((self._latest, self._mined, self._occupied))}
+        return self.store.changes() | {"windows": pack((self._latest, self._mined, self._occupied, *self._dropped))}
 
     def too_late(self, times_ms: Array) -> Array:
         """Which of the next baskets would find all their windows closed. They are not to be added."""
@@ -90,7 +112,7 @@ class Windows:
         spans, store, first_arrival = self._spans, self.store, self.store.arrived
         positions = first_arrival + np.arange(len(baskets)) if times_ms is None else times_ms
         reached, self._latest = self._reached(positions), max(self._latest, int(positions.max()))
-        store.add(store.encode(baskets), positions)
+        self._store(baskets, positions)
         # The first window of rows is a full one, and the first of time is the earliest that holds a basket.
         first = spans.size - 1 if spans.lateness is None else int(store.positions.min())
         end = spans.end_after(first) if self._mined is None else self._mined + spans.slide
@@ -108,6 +130,22 @@ class Windows:
         if self._mined is not None and store.positions[0] < self._mined - spans.size:
             store.keep(store.positions >= self._mined - spans.size)
             self._tracker = None if store.forget_labels() else self._tracker
+            self._dropped = self._dropped if self._dropped and self._dropped[1] >= self._mined - spans.size else []
+
+    def _room(self) -> int:
+        """The bytes that the baskets leave."""
+        return (self._memory_mb << 20) - _COPIES_OF_BASKETS * self.store.size_bytes
+
+    def _store(self, baskets: Baskets | Randomised, positions: Array) -> None:
+        """Past the memory cap a basket keeps only its place, so that its windows still close, with a problem."""
+        if self._room() < 0 and self.store.forget_labels(at_once=True):
+            self._tracker = None
+        if self._room() >= 0:
+            self.store.add(self.store.encode(baskets), positions)
+        else:
+            self.store.add(ItemLists(np.zeros(len(baskets) + 1, np.int64), self.store.lists.items[:0]), positions)
+            ends = [*self._dropped, int(positions.min()), int(positions.max())]
+            self._dropped, self._tracker = [min(ends), max(ends)], None
 
     def _inside(self, end: int, arrived: int) -> Array:
         positions = self.store.positions
@@ -116,10 +154,19 @@ class Windows:
 
     def _close(self, end: int, arrived: int, inside: Array) -> Closed:
         window, rules, problem = self.store.lists.where(inside), pl.DataFrame(), None
+        cap = f"the memory cap of {self._memory_mb:,} MB (memory_mb)"
+        if self._dropped and self._dropped[0] < end and self._dropped[1] >= end - self._spans.size:
+            return Closed(end - self._spans.size, end, window.size, rules, f"its baskets do not fit {cap}")
+        room = max(self._room(), self._memory_mb << 18)
         try:
             result = self._tracked(end, arrived, inside, window)
-            result = result or find_rules(self.store.decode(window), self._query, self._workers, MAX_ITEMSETS)
-            rules = result.table(MAX_RULES)
+            result = result or find_rules(self.store.decode(window), self._query, self._workers, room // _ITEMSET_BYTES)
+            found = result.table(room // _RULE_BYTES)
+            if _RULE_BYTES * found.height + _COPIES_OF_RULES * _text_bytes(found) > room:
+                raise TooLarge(f"its {found.height:,} rules are too long")
+            rules = found
+        except TooLarge as error:
+            problem = str(TooLarge(f"{error.problem} for {cap}"))
         except DriftmillError as error:  # Baskets must not be able to end the worker.
             problem = str(error)
         return Closed(end - self._spans.size, end, window.size, rules, problem)

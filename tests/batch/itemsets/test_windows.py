@@ -152,3 +152,28 @@ def test_a_stored_checkpoint_still_opens():
         ("appeared", ["a"], ["c"]),
         ("appeared", ["b"], ["c"]),
     ]
+
+
+def test_a_stream_s_items_keep_their_first_spelling():
+    baskets = [["Milk", "tea"], ["milk", "MILK", "Tea"], ["milk", "tea"], ["MILK", "tea"]]
+    closed, _, _ = run(Spans(2, 1), baskets, cuts=[1, 2], restarts=[3])
+    assert [as_rules(window.rules) for window in closed] == [alone([["Milk", "tea"]] * 2)] * 3
+
+
+@pytest.mark.parametrize("basket", [list(range(16)), [f"{n}" * 50_000 for n in range(9)]])
+def test_a_window_whose_rules_would_pass_the_memory_cap_is_refused(basket):
+    closed, _, _ = run(Spans(2, 2), [basket] * 2 + [["a", "b"]] * 2)
+    assert "memory cap of 512 MB" in closed[0].problem and not closed[0].rules.height
+    assert (closed[1].problem, closed[1].rules.height) == (None, 2)
+
+
+def test_baskets_past_the_memory_cap_spoil_only_their_own_windows():
+    windows, closed, largest, saved = Windows(Spans(40, 20), RuleQuery(**OPTIONS), Workers(), {}), [], 0, {}
+    for row in range(200):
+        if row % 50 == 0:
+            windows = Windows(Spans(40, 20), RuleQuery(**OPTIONS), Workers(), saved, memory_mb=1)
+        closed += windows.add(from_lists([["a", "b", *[f"{row}-{n}" for n in range(500 * (40 <= row < 80))]]]))
+        saved, largest = save(saved, windows.changes()), max(largest, windows.store.size_bytes)
+    assert largest < 300_000 and "do not fit" in closed[2].problem
+    assert all(w.problem or as_rules(w.rules) == alone([["a", "b"]] * 40) for w in closed)
+    assert not any(window.problem for window in closed[-2:])
