@@ -29,7 +29,7 @@ async def run_worker(config: Config) -> dict[str, Any]:
         def view() -> dict[str, Any]:
             return {"jobs": {name: runner.view() for name, runner in runners.items()}}
 
-        await start(app, config.web, view)
+        await start(app, config.web, view, runners)
         await supervise((runner.run(stop) for runner in runners.values()), stop)
         return view()
 

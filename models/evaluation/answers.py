@@ -35,18 +35,20 @@ class Answers(NamedTuple):
 
     def losses(self) -> Array:
         """Each row's log loss or squared error."""
-        if not self.classes:
-            return np.square(self.predicted - self.truth)
-        return -np.log(self.said[np.arange(self.rows), self.truth].clip(LEAST_PROBABILITY), dtype=np.float64)
+        return self._losses(self.said[np.arange(self.rows), self.truth] if self.classes else self.predicted)
 
     def constant_losses(self) -> Array:
         """The losses of the best answer that is the same for every row: the class shares, or the mean."""
-        if not self.classes:
-            return np.square(self.truth - self.mean(self.truth))
-        return -np.log(self.shares()[self.truth].clip(LEAST_PROBABILITY))
+        return self._losses(self.shares()[self.truth] if self.classes else self.mean(self.truth))
+
+    def _losses(self, said: Array | float) -> Array:
+        """From the probability that was given to the true class, or from the number that was predicted."""
+        said = np.asarray(said, np.float64)
+        losses: Array = -np.log(said.clip(LEAST_PROBABILITY)) if self.classes else np.square(said - self.truth)
+        return losses
 
     def shares(self) -> Array:
-        return np.bincount(self.truth, self.weights, len(self.classes)) / self.weights.sum()
+        return np.bincount(self.truth, self.weights, len(self.classes)) / float(self.weights.sum())
 
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.weights))

@@ -10,6 +10,7 @@ from typing import Any, Self
 import redis
 
 from ...core.errors import DriftmillError
+from ...core.redis import connect as redis_client
 from ..features.cells import Label
 from .model import Model
 from .registry import Follower, RedisModels
@@ -21,11 +22,7 @@ _followed: weakref.WeakKeyDictionary[Follower, threading.Event] = weakref.WeakKe
 
 
 def connect(url: str, job: str) -> RedisModels:
-    try:
-        client = redis.Redis.from_url(url, socket_timeout=_TIMEOUT_S, socket_connect_timeout=_TIMEOUT_S)
-    except ValueError as error:  # Its text may quote the URL, and so a password.
-        raise DriftmillError("the Redis URL must look like redis://HOST:PORT/DB") from error
-    return RedisModels(client, job)
+    return RedisModels(redis_client(url, job, timeout_s=_TIMEOUT_S), job)
 
 
 def _poll(reference: "weakref.ref[Follower]", stopped: threading.Event) -> None:

@@ -107,7 +107,7 @@ class LocalTopology:
                 spout.idle = False
             for name, job in self.config.jobs.items():
                 self.runners[name] = Runner(app, job, _Broker(self, job), _Store(self, name), Health(name))
-            await start(app, web, self.view)
+            await start(app, web, self.view, self.runners)
             self.url = dashboard_url(app) if web else None
             driver = asyncio.ensure_future(drive())
             driver.add_done_callback(lambda _: stop.set())

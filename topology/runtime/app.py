@@ -5,10 +5,10 @@ import gc
 import signal
 import socket
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import faust
 from faust.app.base import BootStrategy
@@ -16,6 +16,9 @@ from faust.app.base import BootStrategy
 from ..config import WebConfig
 from ..monitoring.logs import log
 from ..web.server import add_pages
+
+if TYPE_CHECKING:
+    from .runner import Runner
 
 STOP_GRACE_S = 15
 
@@ -45,9 +48,14 @@ async def faust_app(name: str, web: WebConfig | None, kafka: dict[str, Any] | No
             await app.stop()
 
 
-async def start(app: faust.App, web: WebConfig | None, view: Callable[[], dict[str, Any]]) -> None:
+async def start(
+    app: faust.App,
+    web: WebConfig | None,
+    view: Callable[[], dict[str, Any]],
+    jobs: Mapping[str, "Runner"] | None = None,
+) -> None:
     if web:
-        add_pages(app, view, web.allowed_hosts)
+        add_pages(app, view, web, jobs or {})
     await app.start()
     if isinstance(app, _OwnerApp):
         app.flow_control.resume()
