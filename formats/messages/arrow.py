@@ -1,7 +1,8 @@
 """Arrow IPC messages. pyarrow checks every offset, where polars' reader would abort the process on a corrupt batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import groupby
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ import pyarrow as pa
 from ...core.errors import DriftmillError
 from ..values.cells import spelled
 from .json_records import literal_names
+from .parts import Decoded, Part, Unreadable
 
 MAX_ROWS, MAX_CELLS = 1_000_000, 50_000_000
 MAX_UNPACKED_MIB = 512
@@ -37,7 +39,7 @@ def _unpacks_too_far(value: bytes) -> bool:
     return False
 
 
-def read_arrow(value: bytes) -> pa.Table:
+def _read(value: bytes) -> pa.Table:
     if _unpacks_too_far(value):
         raise DriftmillError(f"beyond the limit of {MAX_UNPACKED_MIB} MiB when unpacked")
     with _refusing():
@@ -49,7 +51,7 @@ def read_arrow(value: bytes) -> pa.Table:
     return table
 
 
-def to_frame(tables: Sequence[pa.Table]) -> pl.DataFrame:
+def _to_frame(tables: Sequence[pa.Table]) -> pl.DataFrame:
     """Tables of one schema, as JSON would give them: structs as dotted columns, and lists and dates as text."""
     with _refusing():
         table = pa.concat_tables(tables).combine_chunks()
@@ -60,3 +62,27 @@ def to_frame(tables: Sequence[pa.Table]) -> pl.DataFrame:
             for column in literal_names(pl.DataFrame(table))
         ]
         return pl.DataFrame(columns or None, height=sum(map(len, tables)))
+
+
+def decode_arrow(messages: Iterable[tuple[int, bytes | None]]) -> Decoded:
+    unreadable: list[Unreadable] = []
+
+    def convert(batches: list[tuple[int, bytes, pa.Table]]) -> list[Part]:
+        """Batches of one schema are converted together, or one by one if that fails."""
+        indices, values, tables = zip(*batches, strict=True)
+        try:
+            return [Part.of_batches(_to_frame(tables), indices, list(map(len, tables)))]
+        except DriftmillError as error:
+            if len(batches) > 1:
+                return [part for batch in batches for part in convert([batch])]
+            unreadable.append(Unreadable(indices[0], 0, str(error), values[0]))
+            return []
+
+    batches = []
+    for index, value in messages:
+        try:
+            batches.append((index, value or b"", _read(value or b"")))
+        except DriftmillError as error:
+            unreadable.append(Unreadable(index, 0, str(error), value or b""))
+    runs = groupby(batches, lambda batch: batch[2].schema)
+    return [part for _, run in runs for part in convert(list(run))], unreadable

@@ -13,6 +13,8 @@ from ...core.errors import DriftmillError
 from ..values.cells import EXACT_INTEGERS, as_text, spelled
 
 MAX_NESTING = 32
+MAX_COLUMNS = 20_000
+_SMALL_TABLE_CELLS = 100_000  # Up to here, gaps cost less than another table does.
 
 Record = dict[str, Any]
 
@@ -74,11 +76,21 @@ def literal_names(table: pl.DataFrame) -> pl.DataFrame:
 def to_tables(records: Sequence[Record]) -> list[pl.DataFrame]:
     """Flat records as consecutive tables: one, unless the records share so few fields that it would be all gaps."""
     names = dict.fromkeys(chain.from_iterable(records))
-    if len(names) * len(records) > max(100_000, 8 * sum(map(len, records))):
-        half = len(records) // 2
-        return to_tables(records[:half]) + to_tables(records[half:])
-    columns = {name: _column(list(map(dict.get, records, repeat(name)))) for name in names}
-    return [pl.DataFrame(columns or None, height=len(records))]
+    if not _is_mostly_gaps(len(names), len(records), sum(map(len, records))):
+        columns = {name: _column(list(map(dict.get, records, repeat(name)))) for name in names}
+        return [pl.DataFrame(columns or None, height=len(records))]
+    tables, start, filled, seen = [], 0, 0, set[str]()
+    for at, record in enumerate(records):
+        seen.update(record)
+        filled += len(record)
+        if _is_mostly_gaps(len(seen), at + 1 - start, filled):
+            tables += to_tables(records[start:at])
+            start, filled, seen = at, len(record), set(record)
+    return tables + to_tables(records[start:])
+
+
+def _is_mostly_gaps(columns: int, rows: int, filled: int) -> bool:
+    return columns * rows > max(_SMALL_TABLE_CELLS, 8 * filled)
 
 
 def _column(values: list[Any]) -> pl.Series:

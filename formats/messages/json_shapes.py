@@ -38,7 +38,8 @@ def shape_of(schema: Mapping[str, pl.DataType], sample: Record) -> Shape:
     for key, value in sample.items():
         if type(value) is dict:
             inside = [name for name in rest if name.startswith(f"{key}.")]
-            shape[key] = shape_of({name[len(key) + 1 :]: rest.pop(name) for name in inside}, value)
+            if inside or not value:
+                shape[key] = shape_of({name[len(key) + 1 :]: rest.pop(name) for name in inside}, value)
         elif rest.get(key) == pl.String:
             rest[key] = _BY_VALUE.get(type(value), pl.String())
     shape = rest | shape

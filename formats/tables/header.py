@@ -8,10 +8,9 @@ from itertools import islice
 
 import polars as pl
 
-from ..messages.json_records import literal_names
+from ..messages.json_records import MAX_COLUMNS, literal_names
 from ..source import Source
 
-MAX_COLUMNS = 20_000
 SAMPLE_ROWS = 100
 BATCH_CELLS = 1 << 19
 

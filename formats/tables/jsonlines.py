@@ -90,7 +90,7 @@ def read_json(source: Source, nested: bool) -> Iterator[tuple[pl.DataFrame, pl.D
                 raise source.error(f"row {number}: {bad.reason}")
             is_spread = values[bad.message].rstrip().endswith((b"{", b"["))
             raise source.error("give one object a line, or an array of objects" if is_spread else bad.reason, number)
-        for table, rows, _ in parts:
+        for table, rows, *_ in parts:
             names.update(table.columns)
             check_width(source, len(names))
             block = b"\n".join(values[rows[0] : rows[-1] + 1])

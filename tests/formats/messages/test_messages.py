@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from driftmill.core.errors import DriftmillError
 from driftmill.core.packing import pack, unpack
-from driftmill.formats.messages.decoder import MAX_MESSAGE_BYTES, MessageDecoder
+from driftmill.formats.messages.decoder import MessageDecoder
+from driftmill.formats.messages.parts import MAX_MESSAGE_BYTES
 from driftmill.formats.source import Source
 from driftmill.formats.values.cells import as_text
 from driftmill.topology.backends.kafka.feeding import table_messages
@@ -19,7 +20,7 @@ def cells(values, decoder=None):
     """Each row's message, line and non-missing cells as text, and the unreadable ones' messages, lines and reasons."""
     parts, unreadable = (decoder or MessageDecoder()).decode(values)
     rows = []
-    for table, messages, lines in parts:
+    for table, messages, lines, _ in parts:
         columns = {column.name: as_text(column).to_list() for column in table}
         for row, place in enumerate(zip(messages.tolist(), lines.tolist(), strict=True)):
             rows.append((*place, {name: text[row] for name, text in columns.items() if text[row] is not None}))
@@ -70,9 +71,10 @@ def test_nan_and_infinity_are_missing_and_huge_integers_keep_their_digits():
         (b'{"a":' * 40 + b"1" + b"}" * 40, "more than 32 levels"),
         (b'{"a":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested too deeply"),
         (b'{"a": "' + b"x" * MAX_MESSAGE_BYTES + b'"}', "larger than the limit"),
+        (json.dumps(dict.fromkeys(range(20_001), 1)).encode(), "20,001 fields are more than the limit"),
         (arrow(pl.DataFrame({"a": range(100)}))[:300], "not a usable Arrow batch"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_message_spoils_only_itself(value, reason):
     rows, (bad,) = cells([b'{"a": "x"}', value, b'{"a": "y"}'])
@@ -89,6 +91,33 @@ def test_rows_with_no_fields_in_common_do_not_make_a_square_table():
     parts, _ = MessageDecoder().decode([b'{"field%d": 1}' % n for n in range(5000)])
     assert sum(len(part.table) for part in parts) == 5000
     assert max(part.table.width * len(part.table) for part in parts) <= 100_000
+
+
+USUAL = [json.dumps({"id": n, "text": "x" * 400}).encode() for n in range(2000)]
+
+
+@pytest.mark.parametrize("at", [0, 1000, 1999])
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_message_of_junk_fields_costs_its_own_size_and_is_forgotten(at, nested):
+    junk = json.dumps({f"junk{n}": {"a": n} if nested else n for n in range(5000)}).encode()
+    decoder = MessageDecoder()
+    parts, _ = decoder.decode([*USUAL[:at], junk, *USUAL[at:]])
+    assert len(parts) <= 3 and sum(part.table.width * len(part.table) for part in parts) < 110_000
+    assert list(decoder._json._reader.shape) == ["id", "text"]
+
+
+def test_the_fields_of_a_burst_of_junk_do_not_stay():
+    decoder = MessageDecoder()
+    decoder.decode([json.dumps({"id": 1, "text": ""} | dict.fromkeys(map(str, range(99)), 1)).encode()] * 50)
+    assert decoder.decode(USUAL)[0][0].table.columns == ["id", "text"]
+
+
+def test_a_map_keyed_by_user_costs_the_same_for_each_row():
+    def cost(rows):
+        parts, _ = MessageDecoder().decode([b'{"x": 1, "seen": {"user%d": 1}}' % n for n in range(rows)])
+        return sum(part.table.width * len(part.table) for part in parts)
+
+    assert cost(4000) < 4.5 * cost(1000)
 
 
 scalars = st.none() | st.booleans() | st.integers(-(2**53), 2**53) | st.floats(allow_nan=False) | st.text(max_size=3)
@@ -122,7 +151,7 @@ def test_nested_objects_of_the_usual_shape_are_read_by_it():
     values[7:10] = b'{"a": null}', b'{"a": {"c": {}}}', b'{"a": {"new": 1}}'
     decoder = MessageDecoder()
     decoder.decode(values[:9])
-    assert decoder._reader.read(values, most_misfits=1)[1] == [9]
+    assert decoder._json._reader.read(values, most_misfits=1)[1] == [9]
     assert cells(values, decoder) == cells(values)
 
 
