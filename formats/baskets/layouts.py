@@ -145,7 +145,8 @@ def _row_numbers(table: pl.DataFrame) -> list[str]:
             return counts_rows(column) and not NUMBERED_COLUMN.fullmatch(column.name) and len(column) > FEW_VALUES
         return bool(as_text(column).str.contains(r"^\d+$").fill_null(False).all() and column.is_unique().all())
 
-    return [column.name for column in table[:SAMPLE_ROWS, : min(table.width - 1, 2)] if numbers_rows(column)]
+    leading = table.head(SAMPLE_ROWS).get_columns()[: min(table.width - 1, 2)]
+    return [column.name for column in leading if numbers_rows(column)]
 
 
 def _numbered(table: pl.DataFrame) -> list[str]:

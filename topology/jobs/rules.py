@@ -93,11 +93,6 @@ class Rules(Job[RulesSettings]):
         self._mine = context.agent("windows", self._close_all, in_thread=True)
 
     @classmethod
-    def in_time_order(cls, settings: RulesSettings) -> bool:
-        """Or else, in a backlog, the first partition would close the windows of the others."""
-        return settings.window_s is not None
-
-    @classmethod
     def shard(cls, settings: RulesSettings) -> Callable[[Any], Any]:
         return serve
 
@@ -113,9 +108,9 @@ class Rules(Job[RulesSettings]):
 
     async def take(self, rows: Rows) -> None:
         now_ms = int(1000 * time.time())
-        baskets, times_ms, rejected = admit(self._windows, rows.table, self.settings.items, self._times(rows), now_ms)
+        baskets, timed, rejected = admit(self._windows, rows.table, self.settings.items, self._times(rows), now_ms)
         self.context.reject(rows, rejected)
-        events = await self._mine(self._windows.add(baskets, times_ms), rows=len(baskets))
+        events = await self._mine(self._windows.add(baskets, timed), rows=len(baskets))
         self.context.send(CHANGES, [value for _, value in events], [key for key, _ in events])
         self.context.count("windows", CHANGES, len(events))
         if current := self._board.news():
@@ -129,7 +124,10 @@ class Rules(Job[RulesSettings]):
 
     def figures(self) -> dict[str, Any]:
         noise = self._windows.store.noise
-        return (noise._asdict() if noise else {}) | self._board.figures
+        figures = (noise._asdict() if noise else {}) | self._board.figures
+        problem = figures.pop("problem", None)
+        self.context.problem("window", problem and f"the last window could not be mined: {problem}")
+        return figures
 
 
 JOB = Rules

@@ -11,7 +11,7 @@ from ....formats.baskets.item_lists import Baskets
 from ....formats.baskets.python_lists import from_lists, json_basket
 from ....formats.values.cells import as_number, as_text, spelled
 from ..privacy import COLUMNS, Randomised, read_bits, read_header
-from .windows import Windows
+from .windows import Timed, Windows
 
 MAX_BASKET_CHARACTERS = 1 << 20
 MAX_AHEAD_MS = 24 * 3600 * 1000
@@ -25,7 +25,7 @@ _ISO_MS = [_TEXT.str.to_datetime(form, time_zone="UTC", strict=False).dt.epoch("
 
 class Admitted(NamedTuple):
     baskets: Baskets | Randomised
-    times_ms: Array | None
+    timed: Timed | None
     rejected: list[tuple[int, str]]
 
 
@@ -65,12 +65,14 @@ def _plain(table: pl.DataFrame, field: str, reasons: Array) -> list[list[object]
     return baskets
 
 
-def _check_times(windows: Windows, times: Array, now_ms: int, reasons: Array) -> None:
+def _check_times(windows: Windows, times: Array, now_ms: int, reasons: Array) -> Timed:
     reasons[~(times >= 0)] = "the time must be ISO 8601, or seconds or milliseconds since 1970"
-    # One such basket would close every window up to its time, and all that follow would be too late.
+    # Enough such baskets would move the stream's time, and all that follow would be too late.
     reasons[times > now_ms + MAX_AHEAD_MS] = "the time is more than a day ahead of the worker's clock"
-    timed = np.flatnonzero(reasons == "")
-    reasons[timed[windows.too_late(times[timed].astype(np.int64))]] = "too late: all its windows have closed"
+    sound = np.flatnonzero(reasons == "")
+    timed, late = windows.stamp(times[sound].astype(np.int64))
+    reasons[sound[late]] = "too late: all its windows have closed"
+    return timed
 
 
 def admit(windows: Windows, table: pl.DataFrame, field: str, time: pl.Series | None, now_ms: int) -> Admitted:
@@ -78,9 +80,7 @@ def admit(windows: Windows, table: pl.DataFrame, field: str, time: pl.Series | N
     reasons = np.full(table.height, "", object)
     randomised = _randomised(windows, table, reasons)
     plain = [] if randomised else _plain(table, field, reasons)
-    times = None if time is None else times_ms(time)
-    if times is not None:
-        _check_times(windows, times, now_ms, reasons)
+    timed = None if time is None else _check_times(windows, times_ms(time), now_ms, reasons)
     taken = reasons == ""
     baskets: Baskets | Randomised
     if randomised:
@@ -89,4 +89,4 @@ def admit(windows: Windows, table: pl.DataFrame, field: str, time: pl.Series | N
     else:
         baskets = from_lists([basket or [] for basket, is_taken in zip(plain, taken.tolist(), strict=True) if is_taken])
     rejected = [(row, reasons[row]) for row in np.flatnonzero(~taken).tolist()]
-    return Admitted(baskets, None if times is None else times[taken].astype(np.int64), rejected)
+    return Admitted(baskets, timed, rejected)

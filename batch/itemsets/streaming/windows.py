@@ -2,8 +2,8 @@
 
 Every basket has a position: its row number, or its time in milliseconds. A window holds the baskets with
 start <= position < end that arrived before it closed. A window of rows closes with its last row. A window of time
-closes with the first basket that is `lateness` or more past its end. So a late basket still counts in each of its
-windows that is open, and is *too late* if none is. No clock matters, nor how the stream was cut into batches.
+closes when the stream's clock is `lateness` or more past its end. So a late basket still counts in each of its
+windows that is open, and is *too late* if none is. How the stream was cut into batches does not matter.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from ....core.clock import StreamClock
 from ....core.errors import DriftmillError
 from ....core.jit.kernels import Array
 from ....core.packing import pack, unpack
@@ -49,6 +50,13 @@ class Spans:
         return ((position - self.size) // self.slide + 1) * self.slide + self.size
 
 
+class Timed(NamedTuple):
+    """Baskets' times, and after each the time up to which windows are closed."""
+
+    times_ms: Array
+    reached_ms: Array
+
+
 class Closed(NamedTuple):
     """A finished window: its rules or, if it cannot be mined, no table and the `problem`."""
 
@@ -82,36 +90,34 @@ class Windows:
         self._spans, self._query, self._workers = spans, query, workers
         self.store = BasketLog(saved, match_case)
         self._memory_mb = memory_mb
-        # The highest position so far, the end of the last closed window, and whether that had baskets. Then the
+        # The stream's time, the end of the last closed window, and whether that had baskets. Then the
         # first and last position of the baskets, if any, whose items were dropped for lack of memory.
         state: Any = unpack(saved["windows"], "the saved window") if saved else (-1, None, False)
-        self._latest, self._mined, self._occupied, *self._dropped = state
+        latest, self._mined, self._occupied, *self._dropped = state
+        self._clock = StreamClock([latest, *(unpack(saved["clock"], "the saved window") if "clock" in saved else ())])
         self._tracker: Tracker | None = None
         self._tracked_arrivals = 0
 
     def changes(self) -> dict[str, bytes | None]:
         """The parts of the state that changed since the last call. None deletes a part."""
-        return self.store.changes() | {"windows": pack((self._latest, self._mined, self._occupied, *self._dropped))}
+        latest, *witnesses = self._clock.state()
+        windows = pack((latest, self._mined, self._occupied, *self._dropped))
+        return self.store.changes() | {"windows": windows} | ({"clock": pack(witnesses)} if witnesses else {})
 
-    def too_late(self, times_ms: Array) -> Array:
-        """Which of the next baskets would find all their windows closed. They are not to be added."""
-        last_ends = times_ms // self._spans.slide * self._spans.slide + self._spans.size
-        late: Array = last_ends <= self._reached(times_ms)
-        return late
+    def stamp(self, times_ms: Array) -> tuple[Timed, Array]:
+        """Take the next baskets' times. Gives them for `add`, and a mask of those too late for all their windows."""
+        spans = self._spans
+        reached = self._clock.advance(times_ms) - (spans.lateness or 0)
+        late = times_ms // spans.slide * spans.slide + spans.size <= reached
+        return Timed(times_ms[~late], reached[~late]), late
 
-    def _reached(self, positions: Array) -> Array:
-        """After each of the next baskets, the position up to which windows are closed."""
-        latest = np.maximum.accumulate(positions.clip(self._latest))
-        reached: Array = latest + 1 if self._spans.lateness is None else latest - self._spans.lateness
-        return reached
-
-    def add(self, baskets: Baskets | Randomised, times_ms: Array | None = None) -> Iterator[Closed]:
-        """Take baskets, with their times if the windows are of time, and give the windows they close, in order."""
+    def add(self, baskets: Baskets | Randomised, timed: Timed | None = None) -> Iterator[Closed]:
+        """Take baskets, `timed` if the windows are of time, and give the windows that they close, in order."""
         if not len(baskets):
             return
         spans, store, first_arrival = self._spans, self.store, self.store.arrived
-        positions = first_arrival + np.arange(len(baskets)) if times_ms is None else times_ms
-        reached, self._latest = self._reached(positions), max(self._latest, int(positions.max()))
+        rows = first_arrival + np.arange(len(baskets))
+        positions, reached = timed or (rows, rows + 1)
         self._store(baskets, positions)
         # The first window of rows is a full one, and the first of time is the earliest that holds a basket.
         first = spans.size - 1 if spans.lateness is None else int(store.positions.min())
@@ -127,7 +133,7 @@ class Windows:
                 end, self._tracker = max(end, spans.end_after(int(following)) - spans.slide), None
             self._mined, end = end, end + spans.slide
         # The last window's baskets stay, since the tracker has yet to subtract some of them.
-        if self._mined is not None and store.positions[0] < self._mined - spans.size:
+        if self._mined is not None and store.positions.min() < self._mined - spans.size:
             store.keep(store.positions >= self._mined - spans.size)
             self._tracker = None if store.forget_labels() else self._tracker
             self._dropped = self._dropped if self._dropped and self._dropped[1] >= self._mined - spans.size else []

@@ -41,7 +41,7 @@ def run(spans, baskets, times=None, cuts=(), restarts=(), options=OPTIONS):
         time = None if times is None else pl.Series(times[start:stop]).cast(pl.Datetime("ms"))
         admitted = admit(windows, table, "items", time, now_ms=0)
         late += [start + row for row, _ in admitted.rejected]
-        closed += windows.add(admitted.baskets, admitted.times_ms)
+        closed += windows.add(admitted.baskets, admitted.timed)
         saved = save(saved, windows.changes())
     return closed, late, saved
 
@@ -62,7 +62,7 @@ def by_the_stated_rule(spans, times):
     """{end: rows} for each closed window that has rows, and the rows that are in none."""
     members, late, latest = {}, [], -1
     for row, time in enumerate(times):
-        latest = max(latest, time)
+        latest = max(latest, time) if row else -1  # A first stamp has no witness.
         starts = [start for start in range(time - spans.size + 1, time + 1) if start % spans.slide == 0]
         ends = [start + spans.size for start in starts if start + spans.size > latest - spans.lateness]
         late += [] if ends else [row]
@@ -177,3 +177,14 @@ def test_baskets_past_the_memory_cap_spoil_only_their_own_windows():
     assert largest < 300_000 and "do not fit" in closed[2].problem
     assert all(w.problem or as_rules(w.rules) == alone([["a", "b"]] * 40) for w in closed)
     assert not any(window.problem for window in closed[-2:])
+
+
+@pytest.mark.parametrize("at", [0, 1, 150])
+def test_a_basket_from_the_future_closes_no_window(at):
+    baskets, times = shop(1, 600, 8, 3), list(range(10_000, 70_000, 100))
+    control, _, _ = run(Spans(5000, 5000, 500), baskets, times, cuts=range(0, 600, 70))
+    baskets.insert(at, [1])
+    times.insert(at, 23 * 3600 * 1000)
+    closed, late, saved = run(Spans(5000, 5000, 500), baskets, times, cuts=range(0, 600, 70), restarts=[200])
+    assert not late and [(*w[:3], as_rules(w.rules)) for w in closed] == [(*w[:3], as_rules(w.rules)) for w in control]
+    assert len(Windows(Spans(1, 1), RuleQuery(**OPTIONS), Workers(), saved).store.positions) < 400
