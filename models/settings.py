@@ -58,6 +58,8 @@ class LearnerSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     """Columns of ids, for each of which a history is kept."""
     weight: str | None = None
     """The column that says how much a row counts."""
+    day_first: bool | None = None
+    """Whether `01/02/2024` is in February. By default the other dates of its column tell."""
     positive: str | int | bool | None = None
     """The class that a threshold is for. By default it is `true` or 1, or else the rarest."""
     threshold: float | None = None

@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
+EDGES = 16  # The doubles that `rank` compares at once.
 
 Lanes = Any
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
@@ -215,6 +216,21 @@ def _floats(_typing: Any, integers: Any, _start: Any) -> Any:
     return LANES(integers, types.int64), emit
 
 
+@intrinsic
+def _rank(_typing: Any, edges: Any, _value: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        row, word = ir.VectorType(ir.DoubleType(), EDGES), ir.IntType(EDGES)
+        address = builder.bitcast(context.make_array(edges)(context, builder, arguments[0]).data, row.as_pointer())
+        first = builder.insert_element(ir.Constant(row, None), arguments[1], ir.IntType(32)(0))
+        values = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), EDGES), None))
+        beyond = builder.bitcast(builder.fcmp_unordered(">", values, builder.load(address, align=8)), word)
+        return builder.zext(builder.ctpop(builder.and_(beyond, word((1 << EDGES - 1) - 1))), ir.IntType(64))
+
+    return types.uint64(edges, types.float64), emit
+
+
+rank = cast(Callable[[Any, float], int], _rank)
+"""How many of all but the last of `EDGES` doubles the value is not at or below, in one comparison."""
 lane = cast(Callable[[Any, int], float], _lane)
 """One float of an array of lanes, counted through all its groups."""
 floats = cast(Callable[[Any, int], Lanes], _floats)

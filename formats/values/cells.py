@@ -6,9 +6,14 @@ what "1,234" means depends on its file, and is settled in `numerals`.
 """
 
 import re
+import unicodedata
+from datetime import datetime, time, timedelta
 from typing import Any
 
+import msgspec
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 # Exact spellings, because "Na", "Nan" and "Null" are names, and "None" and "-" are often categories.
 MISSING = (
@@ -16,11 +21,15 @@ MISSING = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
 EXACT_INTEGERS = 2.0**53
+LONGEST_VALUE = 100  # Characters; a longer text is no number, time or duration.
+LISTS = (list, tuple, set, frozenset, np.ndarray)
 CURRENCY = r"(?:(?:US|CA|AU|NZ|HK|[ACR])?\$|[€£¥￥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)"
 
 _FEW_CELLS = 200  # Up to here, Python is done before polars has planned its query.
 _SHORT_CELL = 1000  # Python's patterns would take much memory on a longer one.
+_FEW_ROWS = 1000  # Below this, Python numbers a column's cells before a kernel has started.
 _CELL = pl.first()
+_MISSING = frozenset(MISSING)
 
 _WHOLE = _CELL.floor().eq(_CELL) & (_CELL.abs() <= EXACT_INTEGERS)
 _FLOAT_TEXT = (
@@ -36,16 +45,11 @@ _PRESENT = pl.when(~_CELL.is_in(MISSING)).then(_CELL)
 # Padding, full-width digits, a typographic minus, digits grouped by spaces or apostrophes, money and percentages.
 _UNTIDY = rf"[\s'’−－＋．０-９()%％]|{CURRENCY}"
 _UNTIDY_NUMBER = re.compile(rf"^[0-9.eE+-]*(?:(?:{_UNTIDY})(?:[0-9.eE+-]|{_UNTIDY})*|[0-9]-)$")
-_TYPED = (
-    _CELL.str.normalize("NFKC")
-    .str.strip_chars()
-    .str.replace("−", "-", literal=True)
-    .str.replace(rf"^([(+-]?)\s*{CURRENCY}\s*", "$1")
-    .str.replace(rf"\s*(?:{CURRENCY}|%)([)-]?)$", "$1")
-    .str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")  # Accountants write -5 as (5) or 5-.
-)
-_GROUPED = _CELL.str.contains(r"^[+-]?\d{1,3}([ '’]\d{3})+(\.\d+)?$")
-_NUMBER = pl.when(_GROUPED).then(_CELL.str.replace_all("[ '’]", "")).otherwise(_CELL).cast(pl.Float64, strict=False)
+_SIGNED_MONEY = re.compile(rf"^([(+-]?)\s*{CURRENCY}\s*")
+_SIGNED_SUFFIX = re.compile(rf"\s*(?:{CURRENCY}|%)([)-]?)$")
+_OWED = re.compile(r"\((.+)\)|(.+)-")  # Accountants write -5 as (5) or 5-.
+_GROUPED = re.compile(r"[+-]?[0-9]{1,3}([ '’][0-9]{3})+(\.[0-9]+)?")
+_ZERO_FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]{0,14}))\.0+")
 
 
 def _apply(column: pl.Series, expression: pl.Expr) -> pl.Series:
@@ -78,8 +82,80 @@ def as_number(column: pl.Series) -> pl.Series:
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count() or not _any_match(text, _UNTIDY_NUMBER):
         return numbers
-    untidy = text.set(~text.str.contains(_UNTIDY_NUMBER.pattern), None)
-    return numbers.fill_null(_apply(_apply(untidy, _TYPED), _NUMBER))
+    untidy = text.str.contains(_UNTIDY_NUMBER.pattern).arg_true()
+    cells, indices = distinct(text.gather(untidy))
+    return numbers.scatter(untidy, pl.Series(list(map(number_of, cells)), dtype=pl.Float64).gather(indices))
+
+
+def _plain_number(text: str) -> float | None:
+    try:
+        return float(text) if text.isascii() and "_" not in text else None
+    except ValueError:
+        return None
+
+
+def number_of(text: str) -> float | None:
+    """As `as_number`, for one text."""
+    number = _plain_number(text)
+    if number is not None or len(text) > LONGEST_VALUE or not _UNTIDY_NUMBER.match(text):
+        return number
+    text = unicodedata.normalize("NFKC", text).strip().replace("−", "-", 1)
+    text = _SIGNED_SUFFIX.sub(r"\1", _SIGNED_MONEY.sub(r"\1", text))
+    if owed := _OWED.fullmatch(text):
+        text = f"-{owed[1] or owed[2]}"
+    return _plain_number(re.sub("[ '’]", "", text) if _GROUPED.fullmatch(text) else text)
+
+
+def _for_msgspec(item: Any) -> Any:
+    return item.tolist() if isinstance(item, np.ndarray | np.generic) else str(item)
+
+
+def spell(cell: Any) -> str:
+    """As `spelled` spells a column of such cells, which for a single one is slow. A missing one is empty."""
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        cell = cell.astype(f"{cell.dtype.kind}8[us]")
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= EXACT_INTEGERS:
+        return str(int(cell))
+    if isinstance(cell, (*LISTS, dict)):
+        items = sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell
+        return msgspec.json.encode(items, enc_hook=_for_msgspec).decode()
+    if isinstance(cell, datetime):
+        whole_ms = cell.microsecond and cell.microsecond % 1000 == 0
+        return cell.isoformat(" ", "milliseconds" if whole_ms else "auto") if cell == cell else ""  # pandas has NaT.
+    if isinstance(cell, timedelta | time) or (isinstance(cell, float) and "e" in repr(cell)):
+        return str(as_text(pl.Series([cell]))[0])
+    return "" if cell is None else cell.hex() if isinstance(cell, bytes) else str(cell)
+
+
+def text_of(cell: Any) -> str | None:
+    """As `as_text`, for one cell, except that the text `3.0` is `3` too."""
+    text = (cell if type(cell) is str else spell(cell)).strip()
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    if text in _MISSING:
+        return None
+    return str(int(whole[1])) if text[-1] == "0" and (whole := _ZERO_FRACTION.fullmatch(text)) else text
+
+
+def distinct(column: pl.Series) -> tuple[list[Any], NDArray[np.intp]]:
+    """A column's different cells in order of appearance, and each row's index among them."""
+    if not (column.dtype.is_numeric() or column.dtype == pl.String):
+        column = spelled(column)
+    if len(column) < _FEW_ROWS:
+        indices: dict[Any, int] = {}
+        found = np.array([indices.setdefault(cell, len(indices)) for cell in column.to_list()], np.intp)
+        return list(indices), found
+    from .numbering import number_cells  # Commands that need no kernel do not wait for numba.
+
+    hashes, found = column.hash().to_numpy(), np.empty(len(column), np.intp)
+    first_rows = np.empty(len(column), np.uint32)
+    hashes.flags.writeable = False  # A writable array would be another type to numba, and be compiled for again.
+    count = number_cells(hashes, np.zeros(2 << len(column).bit_length(), np.uint32), found, first_rows)
+    return column[first_rows[:count]].to_list(), found
 
 
 def column_key(name: str) -> str:

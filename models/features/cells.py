@@ -2,19 +2,17 @@
 
 import functools
 import re
-import unicodedata
 import zlib
-from datetime import datetime, timedelta
 from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
 from polars.datatypes import FloatType, IntegerType
 
 from ...core.jit.kernels import Array
-from ...formats.values.cells import EXACT_INTEGERS, MISSING, as_number, as_text, spelled
-from .numbering import number_cells
+from ...formats.values.cells import as_number
+from ...formats.values.cells import distinct as distinct
+from ...formats.values.cells import text_of as text_of
 
 Label = str | int | bool
 
@@ -22,37 +20,10 @@ PLAIN_NUMBERS = (FloatType, IntegerType)
 _TRUTH = {"true": 1.0, "True": 1.0, "TRUE": 1.0, "false": 0.0, "False": 0.0, "FALSE": 0.0}
 # Among numbers these stand for a missing one, and among categories they are one more. So they decide no type.
 _PLACEHOLDERS = {"-", "--", "---", "–", "—", ".", "n.a.", "n/a", "na", "none", "null", "nil", "unknown", "missing"}
-_MISSING = frozenset(MISSING)
 _NO_ROWS = np.empty(0, np.intp)
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,14}))\.0+")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _FEW_ROWS = 1000  # Below this, Python is done before a polars query has started.
-
-
-def _spell(cell: Any) -> str:
-    """As polars spells a column of such cells, which for a single one is slow."""
-    if isinstance(cell, bool):
-        return "true" if cell else "false"
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= EXACT_INTEGERS:
-        return str(int(cell))
-    if isinstance(cell, list | tuple | dict):
-        return msgspec.json.encode(cell, enc_hook=str).decode()
-    if isinstance(cell, datetime):
-        whole_ms = cell.microsecond and cell.microsecond % 1000 == 0
-        return cell.isoformat(" ", "milliseconds" if whole_ms else "auto") if cell == cell else ""  # pandas has NaT.
-    if isinstance(cell, timedelta) or (isinstance(cell, float) and "e" in repr(cell)):
-        return str(as_text(pl.Series([cell]))[0])
-    return "" if cell is None else str(cell)
-
-
-def text_of(cell: Any) -> str | None:
-    """The cell as a category or class, or None if it is missing."""
-    if type(cell) is not str:
-        cell = _spell(cell.item() if isinstance(cell, np.generic) else cell)
-    text = unicodedata.normalize("NFC", cell.strip()).replace("\xa0", " ")
-    if text in _MISSING:
-        return None
-    return str(int(whole[1])) if text[-1] == "0" and (whole := _WHOLE.fullmatch(text)) else text
 
 
 def _word_value(text: str) -> float | None:
@@ -84,24 +55,6 @@ def label_of(text: str) -> Label:
     if text in ("true", "false"):
         return text == "true"
     return int(text) if _INTEGER.fullmatch(text) else text
-
-
-def distinct(column: pl.Series) -> tuple[list[Any], Array]:
-    """A column's different cells in order of appearance, and each row's index among them."""
-    if not (column.dtype.is_numeric() or column.dtype == pl.String):
-        column = spelled(column)
-    if len(column) < _FEW_ROWS:
-        indices: dict[Any, int] = {}
-        found = np.array([indices.setdefault(cell, len(indices)) for cell in column.to_list()], np.intp)
-        return list(indices), found
-    hashes, found, first_rows = (
-        column.hash().to_numpy(),
-        np.empty(len(column), np.intp),
-        np.empty(len(column), np.uint32),
-    )
-    hashes.flags.writeable = False  # A writable array would be another type to numba, and be compiled for again.
-    count = number_cells(hashes, np.zeros(2 << len(column).bit_length(), np.uint32), found, first_rows)
-    return column[first_rows[:count]].to_list(), found
 
 
 def numbers(column: pl.Series) -> tuple[Array, Array]:

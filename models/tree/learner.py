@@ -13,12 +13,12 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from ...core.errors import DriftmillError
 from ...core.jit.kernels import Array
 from ...core.jit.simd import WIDTH
 from ...core.packing import pack, unpack
-from ...core.threads import Threads
 from ..drift.events import Drift, DriftLog
 from ..evaluation.metrics import summarise
 from ..features.cells import Label, label_of
@@ -28,7 +28,8 @@ from ..serving.predict import direct_run
 from ..settings import LearnerSettings
 from . import window as policy
 from .checkpoint import SavedWindow
-from .gain_shards import GainRequest, GainShard, Message, OutOfStep
+from .forest_threads import ForestThreads
+from .gain_shards import GainQuestion, GainReply, GainRequest, GainShard, OutOfStep, RowSpan, TreeQuestion
 from .kernels import forget, growth
 from .kernels.arrays import NOWHERE, Batch, State, Tree, Window
 from .kernels.predict_learn import JOIN, LEARN, PREDICT, SHARED, TREE
@@ -83,9 +84,9 @@ class Learner:
         self.shard = GainShard(self.settings.threads)
         self._detector = detector if self.settings.method == "scvfdt" else None
         self._progress, self._drifts = _Progress(), DriftLog()
-        self._threads = Threads(self.settings.threads)
+        self._threads = ForestThreads(self.settings.threads)
         self._saved_window, self._saved_schema = SavedWindow(), b""
-        self._request: Message = {}
+        self._question: GainQuestion | None = None
         self._replaced_tree: int | None = None
         self._recount = True
 
@@ -164,7 +165,7 @@ class Learner:
     def end_block(self) -> GainRequest:
         """Act on the drift windows, forget old rows, and ask for the gains of the nodes that are due."""
         progress, window = self._progress, self._window
-        forgotten, counted, rows, mask = window.first, progress.block_start, window.rows, window.mask
+        forgotten, counted, rows = window.first, progress.block_start, window.rows
         size = min(rows - forgotten, self._longest_window)
         if self._state.alarm:
             size = self._meet_alarm(size)
@@ -173,27 +174,30 @@ class Learner:
         if rows >= progress.refit_at:
             self._recount |= policy.refit_bins(window)
             progress.refit_at = rows + 3 * size
-        self._request = {
-            "block": progress.block,
-            "complete": False,
-            "classes": self._counted_classes,
-            "nominal": window.nominal,
-            "bins": window.bins,
-            "labels": window.labels,
-            "spans": np.array([(forgotten, counted, 1, mask), (forgotten, first, -1, mask), (counted, rows, 1, mask)]),
-            "trees": [self._review(tree, forgotten) for tree in self.engine.trees],
-        }
-        return self._complete_request() if self._recount else GainRequest(self._request)
+        self._question = GainQuestion(
+            block=progress.block,
+            complete=False,
+            classes=self._counted_classes,
+            nominal=window.nominal,
+            bins=window.bins,
+            labels=window.labels,
+            mask=window.mask,
+            counted=RowSpan(forgotten, counted),
+            forgotten=RowSpan(forgotten, first),
+            added=RowSpan(counted, rows),
+            trees=[self._review(tree, forgotten) for tree in self.engine.trees],
+        )
+        return self._complete_request() if self._recount else GainRequest(self._question)
 
-    def rebuild(self, shard: int, shards: int) -> Message:
+    def rebuild(self, shard: int, shards: int) -> GainQuestion:
         """This block's request for a shard that is new or out of step. Valid from `end_block` until `decide`."""
         return self._complete_request().slice(shard, shards)
 
-    def decide(self, choice: Message) -> None:
+    def decide(self, choice: GainReply) -> None:
         """Split, start and end trials, and prune, by the best gains of all shards."""
         engine, progress, window = self.engine, self._progress, self._window
-        if choice["block"] != progress.block or not self._request:
-            raise OutOfStep(f"the gains are for block {choice['block']}, not {progress.block}")
+        if choice.block != progress.block or not self._question:
+            raise OutOfStep(f"the gains are for block {choice.block}, not {progress.block}")
         settled = window.rows - window.first == self._longest_window
 
         def grow(work: tuple[Tree, growth.Growth, Array]) -> None:
@@ -201,11 +205,11 @@ class Learner:
             rule.settled = settled
             growth.decide(tree, window, rule, answers, tree.number == self._replaced_tree)
 
-        works = list(zip(engine.trees, engine.growths, choice["answers"], strict=True))
+        works = list(zip(engine.trees, engine.growths, choice.answers, strict=True))
         self._threads.map(grow, works, window.rows - progress.block_start)
         progress.block, progress.block_start = progress.block + 1, window.rows
         self._state.block_end, self._state.alarm = window.rows + policy.block_length(window), 0
-        self._request, self._recount, self._replaced_tree = {}, False, None
+        self._question, self._recount, self._replaced_tree = None, False, None
 
     def drain_drifts(self) -> list[Drift]:
         """The drifts found since the last call."""
@@ -327,27 +331,25 @@ class Learner:
             if self._state.watching:
                 self._drifts.add_jump(self._window, start, self._jumps, self.schema.names)
 
-    def _review(self, tree: Tree, forgotten: int) -> Message:
+    def _review(self, tree: Tree, forgotten: int) -> TreeQuestion:
         rule = self.engine.growths[tree.number]
         grace = 40 + 5 * self._progress.classes if rule.eager else 200  # The fewest new rows worth a look.
         asked, summed = forget.plan(tree, self._window, forgotten, self._state.alarm > 0, grace, rule.recheck > 0)
-        return {
-            "columns": tree.columns,
-            "attributes": tree.columns,
-            "leaves": tree.leaves[: tree.layers],
-            "stale": tree.stale,
-            "parents": tree.parents,
-            "queries": tree.queries[:asked],
-            "sums": tree.sums[:summed],
-        }
+        leaves, queries, sums = tree.leaves[: tree.layers], tree.queries[:asked], tree.sums[:summed]
+        return TreeQuestion(tree.columns, tree.columns, leaves, tree.stale, tree.parents, queries, sums)
 
     def _complete_request(self) -> GainRequest:
         """The request for a shard that knows nothing: every leaf is counted from the window."""
-        spans = self._request["spans"].copy()
-        spans[:, :2] = np.maximum(spans[:, :2], self._window.first)
+        assert self._question
+        question, first = self._question, self._window.first
+        spans = {
+            name: RowSpan(max(span.start, first), max(span.stop, first))
+            for name in ("counted", "forgotten", "added")
+            for span in [getattr(question, name)]
+        }
         orphans = np.full(self.engine.layout.nodes, NOWHERE, np.uint16)
         trees = [
-            asked | {"stale": tree.nodes["used"] & (tree.nodes["left"] == 0), "parents": orphans}
-            for asked, tree in zip(self._request["trees"], self.engine.trees, strict=True)
+            replace(asked, stale=tree.nodes["used"] & (tree.nodes["left"] == 0), parents=orphans)
+            for asked, tree in zip(question.trees, self.engine.trees, strict=True)
         ]
-        return GainRequest(self._request | {"complete": True, "spans": spans, "trees": trees})
+        return GainRequest(replace(question, complete=True, trees=trees, **spans))

@@ -3,23 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from numba.core import event
-
+from ...core.jit.compiling import watch_compiling
 from ..streams import drifting_stream
 from .learner import Learner
-
-
-class _Notice(event.Listener):
-    def __init__(self, say: Callable[[str], object]) -> None:
-        self.say, self.said = say, False
-
-    def on_start(self, _event: event.Event) -> None:
-        if not self.said:
-            self.say("Compiling the learner, which takes some 10 to 20 s. Later runs skip this.")
-        self.said = True
-
-    def on_end(self, _event: event.Event) -> None:
-        pass
 
 
 def compile_all() -> None:
@@ -32,8 +18,8 @@ def compile_all() -> None:
 @contextmanager
 def compilation_notice(say: Callable[[str], object]) -> Iterator[None]:
     """Say so if the block has to compile a kernel, and then compile the others too."""
-    notice = _Notice(say)
-    with event.install_listener("numba:compile", notice):
+    notice = "Compiling the learner, which takes some 10 to 20 s. Later runs skip this."
+    with watch_compiling(lambda: say(notice)) as watch:
         yield
-    if notice.said:
+    if watch.compiled:
         compile_all()

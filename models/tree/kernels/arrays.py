@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from ....core.jit.simd import EDGES
 from ....core.jit.structs import Bundle, array, inner, integer, lanes, real
 from ...drift.parallel_windows import Windows
 
-BINS = 16  # The last one holds missing values and rare categories.
+BINS = EDGES  # The last one holds missing values and rare categories.
 NO_EDGE = float(np.finfo(np.float64).max)  # Above every value, as the edges of bins that are not in use.
 HUGE = 1e150  # A value beyond it would overflow when squared, so the linear models take it as missing.
 

@@ -1,34 +1,11 @@
 """The window's rows and their bins."""
 
-from collections.abc import Callable
-from typing import Any, cast
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from ....core.jit.kernels import Array, kernel, step, unsigned
+from ....core.jit.simd import rank
 from ....core.jit.structs import short_loops
 from .arrays import BINS, NO_EDGE, Window
-
-
-@intrinsic
-def _rank(_typing: Any, edges: Any, _value: Any) -> Any:
-    """How many of all but the last of a column's edges the value is not at or below, in one comparison."""
-
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        row, word = ir.VectorType(ir.DoubleType(), BINS), ir.IntType(BINS)
-        address = builder.bitcast(context.make_array(edges)(context, builder, arguments[0]).data, row.as_pointer())
-        first = builder.insert_element(ir.Constant(row, None), arguments[1], ir.IntType(32)(0))
-        values = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), BINS), None))
-        beyond = builder.bitcast(builder.fcmp_unordered(">", values, builder.load(address, align=8)), word)
-        return builder.zext(builder.ctpop(builder.and_(beyond, word((1 << BINS - 1) - 1))), ir.IntType(64))
-
-    return types.uint64(edges, types.float64), emit
-
-
-rank = cast(Callable[[Array, float], int], _rank)
 
 
 @step

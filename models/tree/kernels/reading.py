@@ -3,8 +3,9 @@
 import numpy as np
 
 from ....core.jit.kernels import kernel, unsigned
+from ....core.jit.simd import rank
 from .arrays import HUGE, NO_EDGE, Batch, State
-from .bins import nominal_bin, rank
+from .bins import nominal_bin
 
 CLIP = 5.0
 

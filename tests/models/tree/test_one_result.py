@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from driftmill.core.errors import DriftmillError
 from driftmill.core.packing import pack, unpack
 from driftmill.models import SCVFDT, Forest, Learner, LearnerSettings, drifting_stream
-from driftmill.models.tree.gain_shards import GainShard, OutOfStep, choose_max
+from driftmill.models.tree.gain_shards import GainReply, GainShard, OutOfStep, choose_max
 
 from ..streams import in_stages, learned, messy_stream, outcome
 
@@ -20,6 +20,10 @@ ROWS = 4000
 SAMPLE = Path(__file__).with_name("samples") / "checkpoint-1.bin"
 cuts = st.lists(st.integers(0, ROWS), max_size=25).map(lambda rows: [0, *sorted(rows), ROWS])
 variants = st.fixed_dictionaries({"trees": st.sampled_from([1, 3]), "max_window": st.sampled_from([300, 56_000])})
+
+
+def sent(message):
+    return type(message).of(unpack(pack(message)))
 
 
 def spans(bounds):
@@ -62,11 +66,11 @@ def test_any_number_of_shards_also_when_they_are_lost(count, trees):
         if rng.random() < 0.3:
             shards[number] = GainShard()
         try:
-            shards[number].gains(unpack(pack(request.slice(number, count))))  # Delivery is at least once.
-            return unpack(pack(shards[number].gains(unpack(pack(request.slice(number, count))))))
+            shards[number].gains(sent(request.slice(number, count)))  # Delivery is at least once.
+            return sent(shards[number].gains(sent(request.slice(number, count))))
         except OutOfStep:
             rebuilt.append(number)
-            return shards[number].gains(unpack(pack(learner.rebuild(number, count))))
+            return shards[number].gains(sent(learner.rebuild(number, count)))
 
     in_stages(learner, frame, labels, lambda request: choose_max([ask(n, request) for n in reversed(range(count))]))
     assert rebuilt
@@ -76,7 +80,7 @@ def test_any_number_of_shards_also_when_they_are_lost(count, trees):
 def test_gains_of_another_block_are_refused():
     frame, labels = messy_stream(100, 0)
     with pytest.raises(OutOfStep):
-        in_stages(Learner(), frame, labels, lambda _: {"block": 7, "answers": []})
+        in_stages(Learner(), frame, labels, lambda _: GainReply(7, []))
 
 
 def test_any_number_of_threads():

@@ -15,7 +15,7 @@ from ....formats.values.cells import column_key
 from ....models.features.cells import text_of
 from ....models.features.schema import NO_LABEL, Rejected
 from ....models.settings import LearnerSettings
-from ....models.tree.gain_shards import GainRequest, GainShard, Message, OutOfStep, choose_max
+from ....models.tree.gain_shards import GainQuestion, GainReply, GainRequest, GainShard, OutOfStep, choose_max
 from ....models.tree.learner import Learner
 from ....models.tree.warm_up import compile_all
 from ...monitoring.logs import log
@@ -92,12 +92,12 @@ class Learn(Job[LearnSettings]):
         return settings.labels is not None
 
     @classmethod
-    def shard(cls, settings: LearnSettings) -> Callable[[Message], Message | None]:
+    def shard(cls, settings: LearnSettings) -> Callable[[Any], GainReply | None]:
         shard = GainShard(settings.model.threads)
 
-        def gains(request: Message) -> Message | None:
+        def gains(request: Any) -> GainReply | None:
             try:
-                return shard.gains(request)
+                return shard.gains(GainQuestion.of(request))
             except OutOfStep:
                 return None
 
@@ -151,7 +151,7 @@ class Learn(Job[LearnSettings]):
             self._gate.observe(table, labels, rejected)
         return rejected
 
-    async def _gains(self, request: GainRequest, block: int) -> list[Message]:
+    async def _gains(self, request: GainRequest, block: int) -> list[GainReply]:
         if not (shards := self.context.shards):
             return [await self._gain(request.whole(), rows=block)]
         count = shards.slots
@@ -161,7 +161,7 @@ class Learn(Job[LearnSettings]):
             replies |= await shards.ask({shard: self._learner.rebuild(shard, count) for shard in lost})
         for shard in replies:
             self.context.count("drift windows", f"gain {shard}", block)
-        return list(replies.values())
+        return list(map(GainReply.of, replies.values()))
 
     async def tick(self) -> None:
         if self._late:
