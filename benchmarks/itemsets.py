@@ -23,7 +23,7 @@ from driftmill.batch import itemsets, randomize, rules
 from driftmill.batch.itemsets.inputs import read_file
 from driftmill.batch.itemsets.query import RuleQuery
 from driftmill.batch.itemsets.streaming.rule_changes import Board
-from driftmill.batch.itemsets.streaming.windows import Spans, Windows
+from driftmill.batch.itemsets.streaming.windows import BasketWindows, Spans
 from driftmill.batch.itemsets.workers import Workers
 from driftmill.formats.baskets.layouts import Layout
 from driftmill.formats.baskets.python_lists import from_lists
@@ -143,7 +143,7 @@ def window(size=50_000, slide=500, support=0.001):
 
             def slide_through(confidence=confidence):
                 query, board = RuleQuery(min_support=support, min_confidence=confidence), Board("lift", {})
-                windows = Windows(Spans(size, slide), query, Workers(), {})
+                windows = BasketWindows(Spans(size, slide), query, Workers(), {})
                 board.post(*windows.add(from_lists(lists[:size])))
                 start = time.process_time()
                 for end in ends:

@@ -67,17 +67,3 @@ def map_on_threads(
     finally:
         for future in futures:
             future.cancel()
-
-
-_WORTH_A_THREAD = 2000  # Rows times trees; less work than this is done before another thread has woken.
-
-
-class Threads:
-    """A forest's share of the pool; 0 is one thread per core."""
-
-    def __init__(self, count: int) -> None:
-        self._count = count or cores()
-
-    def map(self, work: Callable[[_Item], _Result], trees: Sequence[_Item], rows: int) -> list[_Result]:
-        """The result for each tree, in order."""
-        return map_on_threads(work, trees, min(self._count, rows * len(trees) // _WORTH_A_THREAD), brief=True)

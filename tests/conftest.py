@@ -16,6 +16,15 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 
 
+SLOW_FIXTURES = {"data", "cluster", "servers", "browser", "wheel"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.isdisjoint(item.fixturenames):
+            item.add_marker("quick")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real data sets. Without it the test is skipped, except in CI."""

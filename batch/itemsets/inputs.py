@@ -17,6 +17,7 @@ from ...formats.baskets.python_lists import from_lists
 from ...formats.baskets.reader import is_lines, read_baskets, read_catalogue, read_verbatim
 from ...formats.source import Source
 from ...formats.values.cells import column_key
+from ...formats.values.frames import from_pandas, is_pandas
 from ...formats.values.numerals import PlainNumbers
 from .privacy import Randomised, Randomiser, is_randomised, read_randomised
 from .search.apriori import Noise
@@ -87,18 +88,6 @@ def _from_sparse(matrix: Any) -> Baskets:
     return _numbered(rows.indptr, rows.indices, rows.shape[1])
 
 
-def _from_pandas(frame: Any) -> pl.DataFrame:
-    """Column by column, since polars would need pyarrow for any that is not plain numbers."""
-
-    def values(column: Any) -> Any:
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-            return column.to_numpy()
-        cells = column.astype(object).where(column.notna(), None)
-        return [list(cell) if isinstance(cell, set | frozenset | np.ndarray) else cell for cell in cells]
-
-    return pl.DataFrame([pl.Series(str(name), values(column), strict=False) for name, column in frame.items()])
-
-
 def as_baskets(data: Any, wanted: Layout) -> Baskets | Randomised:
     """In a matrix of flags, sparse or not, an item is the number of its column."""
     return data if isinstance(data, Baskets | Randomised) else _as_wanted(_read(data, wanted), wanted)
@@ -113,8 +102,10 @@ def _read(data: Any, wanted: Layout) -> Baskets | Randomised:
         return from_lists(data.tolist())
     if isinstance(data, pl.Series | pl.LazyFrame):
         data = data.rename("items").to_frame() if isinstance(data, pl.Series) else data.collect()
-    elif hasattr(data, "iloc") and data.ndim == 2:
-        data = _from_pandas(data)
+    elif is_pandas(data) and data.ndim == 2:
+        data = from_pandas(data)
+    elif hasattr(data, "column_names"):  # An Arrow table, whose iteration would give columns.
+        data = pl.DataFrame(data)
     if isinstance(data, pl.DataFrame):
         if is_randomised(data.columns):
             return read_randomised([data])

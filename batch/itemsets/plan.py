@@ -14,7 +14,7 @@ from ...formats.baskets.item_lists import Baskets, ItemLists, concatenate
 from .limits import MAX_ROWS, TooLarge, check_memory
 from .privacy import Randomised
 from .query import UNLIMITED, ItemsetQuery, Query, Required, RuleQuery, as_list
-from .results.from_trie import Itemsets, Rules, RuleShape, Shape, itemsets_below, rules_below
+from .results.from_trie import FoundRules, Itemsets, RuleShape, Shape, itemsets_below, rules_below
 from .results.negative import FORMS, NegativeRules, Thresholds
 from .results.result import Part, Result
 from .results.tables import Tables
@@ -162,7 +162,7 @@ class _Exact:
         def part(heads: range) -> Part:
             for antecedents in self.ranks.ranked(xs, shape.antecedent, heads):
                 for form, (x, y, counts) in pair(antecedents):
-                    yield tables.rules(Rules(tables.spell(x), tables.spell(y), counts), form)
+                    yield tables.rules(FoundRules(tables.spell(x), tables.spell(y), counts), form)
 
         return list(map(part, self.ranks.heads(xs, xs.itemsets * consequents.lists.size)))
 
@@ -203,7 +203,7 @@ class _Signed(_Exact):
             x, y = Itemsets(xs, counts[parents[nodes]]), Itemsets(ys, singles[ys.items].astype(np.int32))
             met = [xs.holding(ranks) for ranks in shape.antecedent.required]
             met += [ys.holding(ranks) for ranks in shape.consequent.required]
-            table = tables.rules(Rules(tables.spell(x), tables.spell(y), counts[nodes]))
+            table = tables.rules(FoundRules(tables.spell(x), tables.spell(y), counts[nodes]))
             yield table.filter(pl.col("confidence") >= shape.min_confidence, *met)
 
 

@@ -14,7 +14,7 @@ import polars as pl
 from ...batch.itemsets.query import Measure, Method, RuleQuery
 from ...batch.itemsets.streaming.events import admit
 from ...batch.itemsets.streaming.rule_changes import Board
-from ...batch.itemsets.streaming.windows import MEMORY_MB, Closed, Spans, Windows
+from ...batch.itemsets.streaming.windows import MEMORY_MB, BasketWindows, Closed, Spans
 from ...batch.itemsets.tasks import serve
 from ...batch.itemsets.workers import Workers
 from ...core.errors import DriftmillError
@@ -86,7 +86,7 @@ class Rules(Job[RulesSettings]):
         super().__init__(settings, context, saved)
         workers, shards = Workers.local(settings.threads), context.shards
         workers = Workers(workers.threads, shards.scatter, shards.slots) if shards else workers
-        self._windows = Windows(
+        self._windows = BasketWindows(
             settings.spans(), settings.query(), workers, saved, settings.match_case, settings.memory_mb
         )
         self._board = Board(settings.sort_by, saved)
@@ -98,7 +98,7 @@ class Rules(Job[RulesSettings]):
 
     @classmethod
     def warm_up(cls, settings: RulesSettings) -> None:
-        windows = Windows(Spans(2000, 50), settings.query(), Workers(), {})
+        windows = BasketWindows(Spans(2000, 50), settings.query(), Workers(), {})
         list(windows.add(from_lists([row % 251, row % 503, row // 100] for row in range(2200))))
 
     def _times(self, rows: Rows) -> pl.Series | None:

@@ -53,7 +53,7 @@ class Itemsets(NamedTuple):
     counts: Array
 
 
-class Rules(NamedTuple):
+class FoundRules(NamedTuple):
     antecedents: Itemsets
     consequents: Itemsets
     counts: Array
@@ -171,7 +171,9 @@ def _write_side(walk: _Walk, side: Itemsets, row: int, length: int, positions: i
 
 
 @inner
-def _widen(walk: _Walk, shape: RuleShape, batch: Rules, length: int, count: int, consequent: int, others: int) -> None:
+def _widen(
+    walk: _Walk, shape: RuleShape, batch: FoundRules, length: int, count: int, consequent: int, others: int
+) -> None:
     """Move each of the positions `others` to the consequent. Confidence only falls by that, so a failure is final."""
     size = popcount(np.uint64(consequent)) + 1
     while others and size <= min(shape.consequent.max_length, length - 1):
@@ -186,7 +188,7 @@ def _widen(walk: _Walk, shape: RuleShape, batch: Rules, length: int, count: int,
 
 
 @kernel
-def _walk_rules(walk: _Walk, links: Array, singles: Array, shape: RuleShape, batch: Rules) -> int:
+def _walk_rules(walk: _Walk, links: Array, singles: Array, shape: RuleShape, batch: FoundRules) -> int:
     """`links[d, j]` follows the itemset at depth d without its item j, so that no antecedent is looked up afresh."""
     trie, antecedents, consequents = walk.trie, batch.antecedents, batch.consequents
     depth, rows = walk.place[0]["depth"], 0
@@ -244,7 +246,9 @@ def _walk_rules(walk: _Walk, links: Array, singles: Array, shape: RuleShape, bat
     return rows
 
 
-def rules_below(heads: range, lattice: Lattice, spelling: Array, shape: RuleShape, pages: Pages) -> Iterator[Rules]:
+def rules_below(
+    heads: range, lattice: Lattice, spelling: Array, shape: RuleShape, pages: Pages
+) -> Iterator[FoundRules]:
     """The rules of the itemsets that start with `heads`. The trie must hold every subset of its itemsets."""
     walk, links = _start(lattice.trie, heads, spelling), np.empty((_MAX_RULE_LENGTH, _MAX_RULE_LENGTH), _LINK)
     singles, first_level = np.zeros(len(spelling), np.int32), lattice.trie[1 : lattice.heads.stop]
@@ -253,7 +257,7 @@ def rules_below(heads: range, lattice: Lattice, spelling: Array, shape: RuleShap
     while walk.place[0]["depth"] != _DONE:
         antecedents = _room(pages, room, room * _ITEMS_PER_ROW, spelling.dtype)
         consequents = _room(pages, room, room * min(shape.consequent.max_length, _MAX_RULE_LENGTH), spelling.dtype)
-        batch = Rules(antecedents, consequents, pages.empty(room, np.int32))
+        batch = FoundRules(antecedents, consequents, pages.empty(room, np.int32))
         rows = _walk_rules(walk, links, singles, shape, batch)
         room *= 1 if rows else 2  # One itemset's rules must fit into a batch.
-        yield Rules(_filled(antecedents, rows), _filled(consequents, rows), batch.counts[:rows])
+        yield FoundRules(_filled(antecedents, rows), _filled(consequents, rows), batch.counts[:rows])

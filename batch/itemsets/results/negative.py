@@ -12,7 +12,7 @@ import numpy as np
 from ....core.jit.kernels import Array, kernel, popcount
 from ....formats.baskets.item_lists import ItemLists
 from ..limits import check_memory
-from .from_trie import Itemsets, Rules
+from .from_trie import FoundRules, Itemsets
 
 FORMS = ("X => Y", "X => not Y", "not X => Y", "not X => not Y")
 _BATCH_CELLS = 1 << 19  # pairs of itemsets, or words of bitmaps, at a time
@@ -74,14 +74,14 @@ class NegativeRules:
         self._groups = groups
         self._y_words = np.ascontiguousarray(_bitmaps_of(consequents.lists, bitmaps).T)
 
-    def __call__(self, antecedents: Itemsets) -> Iterator[tuple[str, Rules]]:
+    def __call__(self, antecedents: Itemsets) -> Iterator[tuple[str, FoundRules]]:
         """Batches of one form each. The counts of a negated side are those of the negation."""
         rows = _BATCH_CELLS // max(*self._y_words.shape, 1) + 1
         for start in range(0, antecedents.lists.size, rows):
             stop = start + rows
             yield from self._pair(Itemsets(antecedents.lists.section(start, stop), antecedents.counts[start:stop]))
 
-    def _pair(self, xs: Itemsets) -> Iterator[tuple[str, Rules]]:
+    def _pair(self, xs: Itemsets) -> Iterator[tuple[str, FoundRules]]:
         ys, baskets, (min_count, min_confidence, max_length) = self._ys, self._baskets, self._thresholds
         both = np.zeros((xs.lists.size, ys.lists.size), np.int64)
         _count_pairs(_bitmaps_of(xs.lists, self._bitmaps), self._y_words, both)
@@ -98,4 +98,4 @@ class NegativeRules:
             i, j = np.nonzero(allowed & lifted & (count >= min_count) & (count / left.clip(1) >= min_confidence))
             antecedents = Itemsets(xs.lists.take(i), left[i, 0].astype(np.int32))
             consequents = Itemsets(ys.lists.take(j), right[j].astype(np.int32))
-            yield form, Rules(antecedents, consequents, count[i, j].astype(np.int32))
+            yield form, FoundRules(antecedents, consequents, count[i, j].astype(np.int32))

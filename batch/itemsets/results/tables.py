@@ -7,7 +7,7 @@ import polars as pl
 
 from ....core.jit.kernels import Array, kernel
 from ....formats.baskets.item_lists import ItemLists, list_series
-from .from_trie import Itemsets, Rules
+from .from_trie import FoundRules, Itemsets
 from .negative import FORMS
 from .pages import Pages
 
@@ -68,7 +68,7 @@ class Tables:
         support = np.divide(found.counts, max(self.baskets, 1), out=self.pages.empty(len(found.counts), float))
         return self._table({"items": found.lists}, {"count": found.counts, "support": support})
 
-    def rules(self, found: Rules, form: str | None = None) -> pl.DataFrame:
+    def rules(self, found: FoundRules, form: str | None = None) -> pl.DataFrame:
         measures = Measures(*(self.pages.empty(len(found.counts), float) for _ in Measures._fields))
         _measure(found.counts, found.antecedents.counts, found.consequents.counts, float(self.baskets), measures)
         sides = {"antecedent": found.antecedents.lists, "consequent": found.consequents.lists}

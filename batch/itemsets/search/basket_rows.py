@@ -1,6 +1,6 @@
 """The horizontal layout: baskets as rows of members, and for each member the spans of its rows.
 
-Rows are short and of any length, so the end of a loop over one is a branch that the processor guesses wrong. Each
+BasketRows are short and of any length, so the end of a loop over one is a branch that the processor guesses wrong. Each
 loop here runs over all cells instead, and tells the end of a row by arithmetic.
 """
 
@@ -13,10 +13,10 @@ from ....formats.baskets.item_lists import NO_ITEM, ItemLists
 from .eclat_families import Family, OutOfRoom
 
 END = 0  # Ends a row of members. No member has this number.
-_AHEAD = 24  # Rows lie all over the memory, so each is asked for this far ahead in the spans.
+_AHEAD = 24  # BasketRows lie all over the memory, so each is asked for this far ahead in the spans.
 
 
-class Rows(NamedTuple):
+class BasketRows(NamedTuple):
     """A sparse family's baskets."""
 
     cells: Array  # members, each row followed by END
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
 
 
 @step
-def _fill_spans(rows: Rows, members: Array, family: Family, cursors: Array, to_sort: bool) -> None:
+def _fill_spans(rows: BasketRows, members: Array, family: Family, cursors: Array, to_sort: bool) -> None:
     """Let each span run from after its member to the end of the row. Rows `to_sort` end in their length, not END."""
     cells, spans, size = rows.cells, rows.spans, 0
     for member in range(family.first, family.stop):
@@ -43,7 +43,7 @@ def _fill_spans(rows: Rows, members: Array, family: Family, cursors: Array, to_s
 
 
 @step
-def _widen_spans(rows: Rows, cursors: Array) -> None:
+def _widen_spans(rows: BasketRows, cursors: Array) -> None:
     start, spare = 0, len(rows.spans) - 2
     for at in range(len(rows.cells)):
         cell = rows.cells[at]
@@ -55,7 +55,7 @@ def _widen_spans(rows: Rows, cursors: Array) -> None:
 
 
 @step
-def _sort_rows(rows: Rows, members: Array, family: Family) -> None:
+def _sort_rows(rows: BasketRows, members: Array, family: Family) -> None:
     """A row's last cell counts its places still to fill, and so is END again once the row is sorted."""
     cells, spans = rows.cells, rows.spans
     for member in range(family.first, family.stop):
@@ -69,7 +69,9 @@ def _sort_rows(rows: Rows, members: Array, family: Family) -> None:
 
 
 @kernel
-def index_rows(rows: Rows, members: Array, family: Family, cursors: Array, whole_rows: bool, in_order: bool) -> None:
+def index_rows(
+    rows: BasketRows, members: Array, family: Family, cursors: Array, whole_rows: bool, in_order: bool
+) -> None:
     """Fill in the spans: whole rows, or else only the members after their own, for which rows are put in order."""
     to_sort = not (whole_rows or in_order)
     _fill_spans(rows, members, family, cursors, to_sort)
@@ -94,13 +96,13 @@ def _lay_out(lists: ItemLists, ranks: Array, ends_before: Array, cells: Array) -
     return size
 
 
-def lay_out(lists: ItemLists, ranks: Array, members: Array, family: Family, whole_rows: bool) -> Rows:
+def lay_out(lists: ItemLists, ranks: Array, members: Array, family: Family, whole_rows: bool) -> BasketRows:
     """The rows of the first family, in which the item of rank r is member r + 1."""
     occurrences = int(members["count"].sum())
     cells, spans = np.empty(occurrences + lists.size + BLOCK_BYTES, np.uint32), np.empty(2 * occurrences + 2, np.uint32)
     size = _lay_out(lists, ranks, np.zeros(len(lists.items) + 1, np.uint8), cells)
-    index_rows(Rows(cells[:size], spans), members, family, np.empty(len(members), np.uint32), whole_rows, False)
-    return Rows(cells, spans)
+    index_rows(BasketRows(cells[:size], spans), members, family, np.empty(len(members), np.uint32), whole_rows, False)
+    return BasketRows(cells, spans)
 
 
 @step

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.jit.kernels import ONE, Array, bit, kernel, popcount, signed, step, unsigned
-from .basket_rows import END, Rows, copy_spans, index_rows
+from .basket_rows import END, BasketRows, copy_spans, index_rows
 from .eclat_bitmaps import intersect, is_dense
 from .eclat_families import FREQUENT, Family, OutOfRoom, Search, absorb, enlist, judge, reclaim, record
 
@@ -136,7 +136,9 @@ def _fill_bitmaps(search: Search, family: Family, cells: Array, words: int) -> N
 
 
 @kernel
-def project(search: Search, family: Family, heads: tuple[int, int], rows: Rows, tallies: Tallies, free: Array) -> None:
+def project(
+    search: Search, family: Family, heads: tuple[int, int], rows: BasketRows, tallies: Tallies, free: Array
+) -> None:
     """Search below the members `heads` of a sparse family. `free` is room for the rows of the families below."""
     goal, members = search.goal, search.members
     if 2 * family.stop - family.first > len(members) or family.stop > len(search.bits):
@@ -186,6 +188,6 @@ def project(search: Search, family: Family, heads: tuple[int, int], rows: Rows, 
                 if used > len(free):
                     raise OutOfRoom
                 spans = free[size:used]
-                index_rows(Rows(free[:size], spans), members, below, tallies.counts, goal.kind != FREQUENT, True)
-                project(search, below, extensions, Rows(free, spans), tallies, free[used:])
+                index_rows(BasketRows(free[:size], spans), members, below, tallies.counts, goal.kind != FREQUENT, True)
+                project(search, below, extensions, BasketRows(free, spans), tallies, free[used:])
         reclaim(search, top, nodes, itemsets)

@@ -9,18 +9,13 @@ from ....core.errors import DriftmillError
 from ....core.jit.kernels import Array
 from ....formats.baskets.item_lists import Baskets
 from ....formats.baskets.python_lists import from_lists, json_basket
-from ....formats.values.cells import as_number, as_text, spelled
+from ....formats.values.cells import spelled
+from ....formats.values.times import as_seconds
 from ..privacy import COLUMNS, Randomised, read_bits, read_header
-from .windows import Timed, Windows
+from .windows import BasketWindows, Timed
 
 MAX_BASKET_CHARACTERS = 1 << 20
 MAX_AHEAD_MS = 24 * 3600 * 1000
-_LEAST_MS = 1e11  # As seconds this is the year 5138, and as milliseconds 1973.
-_ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d")
-
-_NUMBER, _TEXT = pl.col("number"), pl.when(pl.col("number").is_null()).then("text").str.replace(" ", "T", literal=True)
-_NUMBER_MS = pl.when(_NUMBER.abs() < _LEAST_MS).then((1000 * _NUMBER).round()).otherwise(_NUMBER)
-_ISO_MS = [_TEXT.str.to_datetime(form, time_zone="UTC", strict=False).dt.epoch("ms") for form in _ISO_FORMATS]
 
 
 class Admitted(NamedTuple):
@@ -30,14 +25,11 @@ class Admitted(NamedTuple):
 
 
 def times_ms(column: pl.Series) -> Array:
-    """ISO 8601 (UTC unless it has an offset), or seconds or milliseconds since 1970. NaN for anything else."""
-    if column.dtype in (pl.Datetime, pl.Date):
-        return column.dt.epoch("ms").cast(pl.Float64).to_numpy()
-    cells = pl.DataFrame({"number": as_number(column), "text": as_text(column)})
-    return cells.select(pl.coalesce(_NUMBER_MS, *_ISO_MS)).to_series().to_numpy()
+    """NaN for a cell that is no time, or that could be two."""
+    return np.round(1000 * as_seconds(column))
 
 
-def _randomised(windows: Windows, table: pl.DataFrame, reasons: Array) -> tuple[Randomised, Array] | None:
+def _randomised(windows: BasketWindows, table: pl.DataFrame, reasons: Array) -> tuple[Randomised, Array] | None:
     """The table's randomised baskets and a mask of their rows, if the stream is one of those or starts to be."""
     store, labels, noise = windows.store, windows.store.labels, windows.store.noise
     has_bits = COLUMNS.issubset(table.columns)
@@ -65,8 +57,8 @@ def _plain(table: pl.DataFrame, field: str, reasons: Array) -> list[list[object]
     return baskets
 
 
-def _check_times(windows: Windows, times: Array, now_ms: int, reasons: Array) -> Timed:
-    reasons[~(times >= 0)] = "the time must be ISO 8601, or seconds or milliseconds since 1970"
+def _check_times(windows: BasketWindows, times: Array, now_ms: int, reasons: Array) -> Timed:
+    reasons[~(times >= 0)] = "the time must be ISO 8601 or as plain a date, or seconds or milliseconds since 1970"
     # Enough such baskets would move the stream's time, and all that follow would be too late.
     reasons[times > now_ms + MAX_AHEAD_MS] = "the time is more than a day ahead of the worker's clock"
     sound = np.flatnonzero(reasons == "")
@@ -75,7 +67,7 @@ def _check_times(windows: Windows, times: Array, now_ms: int, reasons: Array) ->
     return timed
 
 
-def admit(windows: Windows, table: pl.DataFrame, field: str, time: pl.Series | None, now_ms: int) -> Admitted:
+def admit(windows: BasketWindows, table: pl.DataFrame, field: str, time: pl.Series | None, now_ms: int) -> Admitted:
     """The rows that `windows` can take next. A stream's first basket decides whether all are plain or randomised."""
     reasons = np.full(table.height, "", object)
     randomised = _randomised(windows, table, reasons)

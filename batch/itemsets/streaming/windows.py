@@ -77,7 +77,7 @@ def _text_bytes(rules: pl.DataFrame) -> int:
     return total
 
 
-class Windows:
+class BasketWindows:
     def __init__(
         self,
         spans: Spans,

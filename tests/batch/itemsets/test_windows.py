@@ -15,7 +15,7 @@ from driftmill.batch.itemsets.query import RuleQuery
 from driftmill.batch.itemsets.streaming import basket_log, incremental
 from driftmill.batch.itemsets.streaming.events import admit, times_ms
 from driftmill.batch.itemsets.streaming.rule_changes import Board
-from driftmill.batch.itemsets.streaming.windows import Spans, Windows
+from driftmill.batch.itemsets.streaming.windows import BasketWindows, Spans
 from driftmill.batch.itemsets.workers import Workers
 from driftmill.core.packing import unpack
 from driftmill.formats.baskets.python_lists import from_lists
@@ -36,7 +36,7 @@ def run(spans, baskets, times=None, cuts=(), restarts=(), options=OPTIONS):
     closed, late, saved, windows = [], [], {}, None
     for start, stop in pairwise(sorted({0, *(cut for cut in (*cuts, *restarts) if cut < len(baskets)), len(baskets)})):
         if windows is None or start in restarts:
-            windows = Windows(spans, RuleQuery(**options), Workers(), saved)
+            windows = BasketWindows(spans, RuleQuery(**options), Workers(), saved)
         table = pl.DataFrame({"items": list(map(json.dumps, baskets[start:stop]))})
         time = None if times is None else pl.Series(times[start:stop]).cast(pl.Datetime("ms"))
         admitted = admit(windows, table, "items", time, now_ms=0)
@@ -108,7 +108,7 @@ def test_a_checkpoint_holds_one_window_and_a_change_costs_what_came():
     baskets = [[f"item {row}", "common"] for row in range(30_000)]
     _, _, saved = run(Spans(2000, 2000), baskets, cuts=range(0, 30_000, 300))
     assert len(saved) <= 10
-    windows = Windows(Spans(2000, 2000), RuleQuery(**OPTIONS), Workers(), saved)
+    windows = BasketWindows(Spans(2000, 2000), RuleQuery(**OPTIONS), Workers(), saved)
     list(windows.add(from_lists(baskets[:10])))
     assert sum(map(len, windows.changes().values())) < sum(map(len, saved.values())) / 50
     for start in range(0, 30_000, 1000):
@@ -126,7 +126,7 @@ def test_randomised_baskets_are_corrected_and_plain_ones_among_them_refused():
     noisy, spans, saved, closed = randomize(shop(6, 900, 9, 3), range(10), 3), Spans(600, 300), {}, []
     rows = pl.concat([noisy[:400], pl.DataFrame({"items": ['["1"]']}), noisy[400:]], how="diagonal")
     for batch in rows.iter_slices(250):
-        windows = Windows(spans, RuleQuery(**OPTIONS), Workers(), saved)
+        windows = BasketWindows(spans, RuleQuery(**OPTIONS), Workers(), saved)
         admitted = admit(windows, batch, "items", None, 0)
         assert len(admitted.rejected) == batch["items"].count()
         closed += windows.add(admitted.baskets)
@@ -143,7 +143,7 @@ def test_times_in_their_usual_spellings():
 
 def test_a_stored_checkpoint_still_opens():
     saved = unpack(SAMPLE.read_bytes())
-    windows = Windows(Spans(4, 2), RuleQuery(**OPTIONS), Workers(), saved)
+    windows = BasketWindows(Spans(4, 2), RuleQuery(**OPTIONS), Workers(), saved)
     (window,) = windows.add(from_lists([["b", "c"]]))
     assert as_rules(window.rules) == alone(["ab", "abc", "c", "bc"])
     changes = [json.loads(message) for _, message in Board("lift", saved).post(window)]
@@ -168,10 +168,10 @@ def test_a_window_whose_rules_would_pass_the_memory_cap_is_refused(basket):
 
 
 def test_baskets_past_the_memory_cap_spoil_only_their_own_windows():
-    windows, closed, largest, saved = Windows(Spans(40, 20), RuleQuery(**OPTIONS), Workers(), {}), [], 0, {}
+    windows, closed, largest, saved = BasketWindows(Spans(40, 20), RuleQuery(**OPTIONS), Workers(), {}), [], 0, {}
     for row in range(200):
         if row % 50 == 0:
-            windows = Windows(Spans(40, 20), RuleQuery(**OPTIONS), Workers(), saved, memory_mb=1)
+            windows = BasketWindows(Spans(40, 20), RuleQuery(**OPTIONS), Workers(), saved, memory_mb=1)
         closed += windows.add(from_lists([["a", "b", *[f"{row}-{n}" for n in range(500 * (40 <= row < 80))]]]))
         saved, largest = save(saved, windows.changes()), max(largest, windows.store.size_bytes)
     assert largest < 300_000 and "do not fit" in closed[2].problem
@@ -187,4 +187,4 @@ def test_a_basket_from_the_future_closes_no_window(at):
     times.insert(at, 23 * 3600 * 1000)
     closed, late, saved = run(Spans(5000, 5000, 500), baskets, times, cuts=range(0, 600, 70), restarts=[200])
     assert not late and [(*w[:3], as_rules(w.rules)) for w in closed] == [(*w[:3], as_rules(w.rules)) for w in control]
-    assert len(Windows(Spans(1, 1), RuleQuery(**OPTIONS), Workers(), saved).store.positions) < 400
+    assert len(BasketWindows(Spans(1, 1), RuleQuery(**OPTIONS), Workers(), saved).store.positions) < 400
