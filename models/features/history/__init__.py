@@ -1,0 +1,6 @@
+"""What each key, such as a card or a shop, did before an event."""
+
+from .history import History, LateLabelRows
+from .published import HISTORY, RedisHistory
+
+__all__ = ["HISTORY", "History", "LateLabelRows", "RedisHistory"]

@@ -1,0 +1,354 @@
+"""The history of every key, as the one who learns keeps it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from ....core.errors import DriftmillError
+from ....core.jit.kernels import Array
+from ....core.packing import pack, unpack
+from ....formats.values.cells import column_key, distinct, number_of, text_of
+from ....formats.values.times import is_day_first
+from ..cells import numbers
+from . import published
+from .entries import (
+    blank_features,
+    column_in,
+    event_of,
+    event_times,
+    event_values,
+    events_of,
+    key_hashes,
+    sound,
+    with_features,
+)
+from .plan import FIRST_EVENTS, MAX_KEYS, MAX_KINDS, HistoryPlan, amounts, half_lives
+from .sums import HEAD, Entries, RecordCopies, count_entries, read_features
+from .table import UNPUBLISHED, KeyTable
+
+_STATE = "keys"
+_WHAT = "the keys' saved history"
+_CANDIDATE_COLUMNS = 200
+
+
+class LateLabelRows(NamedTuple):
+    """Labels that arrive among a batch of events."""
+
+    hashes: Array
+    times: Array
+    """Of their own events."""
+    labels: pl.Series
+    before: Array
+    """The row of the batch that each comes ahead of, in rising order."""
+
+
+class _Arrivals(NamedTuple):
+    """`LateLabelRows` whose labels are numbers, or the places of their classes."""
+
+    hashes: Array
+    times: Array
+    labels: Array
+    before: Array
+
+    def take(self, rows: Array | slice, shift: int = 0) -> "_Arrivals":
+        return _Arrivals(self.hashes[rows], self.times[rows], self.labels[rows], self.before[rows] - shift)
+
+
+class _Early(NamedTuple):
+    """A batch that waits until the plan has been chosen."""
+
+    times: Array
+    hashes: Array
+    numbers: dict[str, Array]
+    arrivals: Sequence[Array]
+
+
+class History:
+    """Adds to each event what its keys did before it, and then counts it. How rows are batched makes no difference.
+
+    `skip` names columns that are no amounts. `publishing` collects what `published` gives.
+    """
+
+    def __init__(
+        self,
+        keys: Sequence[str],
+        time: str | None = None,
+        *,
+        skip: Sequence[str] = (),
+        use: Sequence[str] = (),
+        day_first: bool | None = None,
+        memory_mb: int = 256,
+        publishing: bool = False,
+    ) -> None:
+        unique = tuple({column_key(key): key for key in keys}.values())
+        if not 1 <= len(unique) <= MAX_KEYS:
+            raise DriftmillError(f"a history takes 1 to {MAX_KEYS} keys, not {len(unique)}")
+        self._skip, self._use = {column_key(name) for name in (*skip, *keys, time or "")}, set(map(column_key, use))
+        self._memory_mb, self._publishing = memory_mb, publishing
+        self._adopt(HistoryPlan(unique, time, day_first=day_first))
+        self._table: KeyTable | None = None
+        self._early: list[_Early] = []
+        self._unpublished: dict[str, bytes | None] = {}
+        self._unsaved = False
+        self.events = self._untimed = 0
+
+    def _adopt(self, plan: HistoryPlan) -> None:
+        self.plan, self._sources = plan, plan.names()
+        self._names = list(self._sources)
+
+    @property
+    def regression(self) -> bool:
+        return self.plan.regression
+
+    @regression.setter
+    def regression(self, regression: bool) -> None:
+        if regression != self.plan.regression:
+            self._adopt(replace(self.plan, regression=regression, classes=()))
+            self._early = [each._replace(arrivals=[field[:0] for field in each.arrivals]) for each in self._early]
+            if self._table is not None:
+                self._table.keep_quantities(1 + 2 * len(self.plan.amounts), self.plan.quantities)
+
+    def sources(self) -> dict[str, str]:
+        """The key that each added column is about."""
+        return self._sources
+
+    def figures(self) -> dict[str, Any]:
+        table = self._table
+        return {
+            "keys": len(table or ()),
+            "forgotten": 0 if table is None else table.forgotten,
+            "untimed": self._untimed,
+            "half_lives": self.plan.spans(),
+            "amounts": list(self.plan.amounts),
+        }
+
+    def enrich(
+        self, frame: pl.DataFrame, labels: pl.Series | LateLabelRows | None = None, times: Array | None = None
+    ) -> pl.DataFrame:
+        """The events with their history. A label in a series counts right after its own event.
+
+        `times` are in seconds. They are needed only if there is no time column, and else spare reading it again.
+        """
+        if not self.events and self.plan.time is None:
+            self._adopt(replace(self.plan, by_rows=times is None))
+        times = self.times_of(frame, times)
+        events = events_of(self.plan, frame, times)
+        if not isinstance(labels, LateLabelRows):
+            rows = 0 if labels is None else len(labels)
+            given = pl.Series([], dtype=pl.String) if labels is None else labels
+            labels = LateLabelRows(events.hashes[:rows], times[:rows], given, np.arange(1, rows + 1))
+        return self._enrich(frame, events, self._arrivals(labels))
+
+    def take_labels(self, frame: pl.DataFrame, labels: pl.Series, times: Array | None = None) -> None:
+        """Count, from now on, the labels of these earlier events."""
+        times = np.zeros(len(frame)) if self.plan.by_rows and times is None else self.times_of(frame, times)
+        late = LateLabelRows(key_hashes(frame, self.plan.keys), times, labels, np.zeros(len(frame), np.int64))
+        nothing = pl.DataFrame()
+        self._enrich(nothing, events_of(self.plan, nothing, times[:0]), self._arrivals(late))
+
+    def read(self, frame: pl.DataFrame, times: Array | None = None) -> pl.DataFrame:
+        """The events with their history, and nothing counted. A key that has moved past an event gives it none."""
+        if self._table is None:
+            return frame
+        unknown = np.full(len(frame), np.nan) if times is None else times
+        times = sound(unknown if self.plan.time is None else event_times(self.plan, frame))
+        return with_features(frame, self._names, self._read(self._table, events_of(self.plan, frame, times)))
+
+    def read_row(self, event: Mapping[str, Any]) -> dict[str, float]:
+        if self._table is None:
+            return {}
+        return self._row(self._read(self._table, event_of(self.plan, event, np.nan)))
+
+    def enrich_row(self, event: Mapping[str, Any], label: Any = None) -> dict[str, float]:
+        """The columns that `enrich` would add."""
+        if self._table is None:
+            cells = {name: [text_of(cell)] for name, cell in event.items()}
+            frame = pl.DataFrame(cells, dict.fromkeys(cells, pl.String), height=1)
+            self.enrich(frame, pl.Series([text_of(label)], dtype=pl.String))
+            return {}
+        entry = event_of(self.plan, event, self.events)
+        value = self._label_values([label]) if label is not None and entry.times[0] == entry.times[0] else [np.nan]
+        arrivals = _Arrivals(entry.hashes, entry.times, np.array(value), np.ones(1, np.int64))
+        return self._row(self._count(self._table, entry, arrivals.take(slice(int(value[0] == value[0])))))
+
+    def times_of(self, frame: pl.DataFrame, times: Array | None = None) -> Array:
+        """The times of the events that come next."""
+        if times is not None:
+            return sound(times)
+        if self.plan.time is None:
+            return np.arange(self.events, self.events + len(frame), dtype=np.float64)
+        if self.plan.day_first is None and (column := column_in(frame, self.plan.time)) is not None:
+            self.plan = replace(self.plan, day_first=is_day_first(column))
+        return sound(event_times(self.plan, frame))
+
+    def _row(self, features: Array) -> dict[str, float]:
+        return dict(zip(self._names, features.ravel().tolist(), strict=True))
+
+    def _read(self, table: KeyTable, events: Entries) -> Array:
+        times = np.where(np.isnan(events.times), table.now, events.times)[:, None].repeat(len(self.plan.keys), 1)
+        features = blank_features(self.plan, len(times))
+        read_features(table.store.records, table.slots(events.hashes), times, events.values, features)
+        return features
+
+    def _arrivals(self, late: LateLabelRows) -> _Arrivals:
+        timed = np.flatnonzero(~np.isnan(late.times))
+        labels = late.labels if len(timed) == len(late.labels) else late.labels.gather(timed)
+        if self.plan.regression:
+            values = sound(np.asarray(numbers(labels)[0], np.float64))
+        else:
+            cells, indices = distinct(labels)
+            values = np.array(self._label_values(cells), np.float64)[indices]
+        arrivals = _Arrivals(late.hashes[timed], late.times[timed], values, late.before[timed])
+        return arrivals.take(~np.isnan(values))
+
+    def _label_values(self, cells: Sequence[Any]) -> list[float]:
+        """NaN for no label. Classes beyond the limit count with the first."""
+        texts = list(map(text_of, cells))
+        if self.plan.regression:
+            return sound(np.array([text and number_of(text) for text in texts], np.float64)).tolist()  # type: ignore[no-any-return]
+        places = {name.casefold(): place for place, name in enumerate(self.plan.classes)}
+        for text in filter(None, texts):
+            if text.casefold() not in places and len(places) <= MAX_KINDS:
+                places[text.casefold()] = len(places)
+                self._adopt(replace(self.plan, classes=(*self.plan.classes, text)))
+        return [np.nan if text is None else places.get(text.casefold(), 0) for text in texts]
+
+    def _enrich(self, frame: pl.DataFrame, events: Entries, arrivals: _Arrivals) -> pl.DataFrame:
+        if self._table is not None:
+            return with_features(frame, self._names, self._count(self._table, events, arrivals))
+        early, self._unsaved = min(FIRST_EVENTS - self.events, len(frame)), True
+        found = {column.name: numbers(column) for column in self._candidates(frame[:early])}
+        numeric = {name: np.asarray(values, np.float64) for name, (values, _) in found.items()}
+        waiting = arrivals.before <= early
+        self._early.append(_Early(events.times[:early], events.hashes[:early], numeric, arrivals.take(waiting)))
+        self.events += early
+        if self.events < FIRST_EVENTS:
+            return frame
+        table = self._start()
+        later = events_of(self.plan, frame[early:], events.times[early:])
+        features = blank_features(self.plan, len(frame))
+        features[:, :, early:] = self._count(table, later, arrivals.take(~waiting, early))
+        return with_features(frame, self._names, features)
+
+    def _candidates(self, frame: pl.DataFrame) -> list[pl.Series]:
+        columns = {column_key(column.name): column for column in frame if not column.dtype.is_nested()}
+        wanted = [key for key in columns if key not in self._skip and (not self._use or key in self._use)]
+        return [columns[key] for key in sorted(wanted)[:_CANDIDATE_COLUMNS]]
+
+    def _start(self) -> KeyTable:
+        """Choose the plan, and count the events that waited for it."""
+        batches, self._early, self.events = self._early, [], 0
+
+        def column(name: str, batch: _Early) -> Array:
+            return batch.numbers.get(name, np.full(len(batch.times), np.nan))
+
+        names = {name for batch in batches for name in batch.numbers}
+        chosen = amounts({name: np.concatenate([column(name, batch) for batch in batches]) for name in names})
+        lives = half_lives(np.concatenate([batch.times for batch in batches]), self.plan.by_rows)
+        self._adopt(replace(self.plan, half_lives=lives, amounts=chosen))
+        first = replace(self.plan, classes=())
+        self._table = KeyTable(first.rates(), first.quantities, self._memory_mb)
+        for batch in batches:
+            values = event_values([column(name, batch) for name in chosen], len(batch.times))
+            self._count(self._table, Entries(batch.times, batch.hashes, values), _Arrivals(*batch.arrivals))
+        return self._table
+
+    def _count(self, table: KeyTable, events: Entries, arrivals: _Arrivals) -> Array:
+        plan, rows = self.plan, len(events.times)
+        values = np.ones((len(arrivals.labels), 1 + plan.kinds))
+        known = arrivals.labels[:, None]
+        values[:, 1:] = known if plan.regression else known == np.arange(1, 1 + plan.kinds)
+        labels = Entries(arrivals.times, arrivals.hashes, values)
+        features, done = blank_features(plan, rows), np.zeros(2, np.int64)
+        while done.tolist() != [rows, len(values)]:
+            self._prepare(table, arrivals, done)
+            size = (rows + len(values) - done.sum()) * len(plan.keys) if self._publishing else 0
+            sums = np.empty((size, *table.store.records.sums.shape[1:]), np.float32)
+            copies = RecordCopies(np.empty(size, HEAD), sums, np.empty(size), np.empty(size, np.int64))
+            if copied := count_entries(
+                table.store, table.room, events, labels, arrivals.before, done, copies, features
+            ):
+                self._unpublished |= published.copied_fields(copies, copied)
+        self.events, self._untimed = self.events + rows, self._untimed + int(np.isnan(events.times).sum())
+        self._unsaved = True
+        return features
+
+    def _prepare(self, table: KeyTable, arrivals: _Arrivals, done: Array) -> None:
+        """Make room for the next entry. A class gets its sums only as it arrives, so no earlier row can tell of it."""
+        row, label = done
+        if not self.plan.regression and label < len(arrivals.labels) and arrivals.before[label] <= row:
+            held, needed = table.store.records.sums.shape[1], 2 + 2 * len(self.plan.amounts) + arrivals.labels[label]
+            if needed > held:
+                table.keep_quantities(held, int(needed))
+        forgotten = table.make_room(len(self.plan.keys))
+        if self._publishing and len(forgotten):
+            self._unpublished |= published.deleted_fields(forgotten)
+
+    def published(self) -> dict[str, bytes | None]:
+        """The changes, since the last call, to the hash that `RedisHistory` reads."""
+        if self._table is None:
+            return {}
+        changes, self._unpublished = self._unpublished, {}
+        records, slots = self._table.store.records, self._table.drain(UNPUBLISHED)
+        if len(slots):
+            changes |= published.fields(records.heads[slots], records.sums[slots])
+            changes[published.PLAN] = msgspec.json.encode(self.plan)
+            changes[published.NOW] = repr(self._table.now).encode()
+        return changes
+
+    def changes(self) -> dict[str, bytes | None]:
+        """The parts of the checkpoint that have changed since the last call."""
+        if not self._unsaved:
+            return {}
+        self._unsaved = False
+        return {_STATE: pack(self._state())} | ({} if self._table is None else self._table.changes())
+
+    def restore(self, saved: Mapping[str, bytes]) -> None:
+        """Go on from all the parts that `changes` has given, if there are any."""
+        if _STATE in saved:
+            self._restore(unpack(saved[_STATE], _WHAT), saved)
+
+    def _state(self) -> dict[str, Any]:
+        table = None if self._table is None else self._table.state()
+        return {
+            "plan": self.plan,
+            "events": self.events,
+            "untimed": self._untimed,
+            "early": self._early,
+            "table": table,
+        }
+
+    def _restore(self, state: Mapping[str, Any], saved: Mapping[str, bytes]) -> None:
+        self._adopt(msgspec.convert(state["plan"], HistoryPlan))
+        self.events, self._untimed = state["events"], state["untimed"]
+        self._early = [_Early(*batch) for batch in state["early"]]
+        if state["table"]:
+            self._table = KeyTable(self.plan.rates(), self.plan.quantities, self._memory_mb)
+            self._table.restore(state["table"], saved)
+
+    def to_bytes(self) -> bytes:
+        records = None if self._table is None else self._table.records(slice(len(self._table)))
+        options = {"skip": sorted(self._skip), "use": sorted(self._use), "memory_mb": self._memory_mb}
+        return pack(self._state() | {"options": options, "records": records})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        state = unpack(data, _WHAT)
+        try:
+            history = cls(state["plan"]["keys"], state["plan"]["time"], **state["options"])
+            history._restore(state, {})
+            if history._table is not None:
+                history._table.put(*state["records"])
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise DriftmillError(f"{_WHAT} is corrupt: {error}") from error
+        return history
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return History.from_bytes, (self.to_bytes(),)
+
+    def copy(self) -> Self:
+        return self.from_bytes(self.to_bytes())
