@@ -91,7 +91,7 @@ def event_of(plan: HistoryPlan, event: Mapping[str, Any], time: float) -> Entrie
 
 def blank_features(plan: HistoryPlan, rows: int) -> Array:
     """`[feature, key, row]`"""
-    features = 1 + len(plan.half_lives) * (2 + len(plan.amounts) + plan.kinds)
+    features = 3 + 3 * len(plan.amounts) + len(plan.half_lives) * (1 + plan.kinds)
     return np.full((features, len(plan.keys), rows), np.nan, np.float32)
 
 

@@ -13,6 +13,7 @@ from ....core.jit.kernels import Array
 from ....core.packing import pack, unpack
 from ....formats.values.cells import column_key, distinct, number_of, text_of
 from ....formats.values.times import is_day_first
+from ...settings import LearnerSettings
 from ..cells import numbers
 from . import published
 from .entries import (
@@ -95,6 +96,23 @@ class History:
         self._unpublished: dict[str, bytes | None] = {}
         self._unsaved = False
         self.events = self._untimed = 0
+
+    @classmethod
+    def of(cls, settings: LearnerSettings, skip: Sequence[str] = (), publishing: bool = False) -> Self | None:
+        """The history that these settings ask for, if any. `skip` names the label's and the id's columns."""
+        if not settings.keys:
+            return None
+        history = cls(
+            settings.keys,
+            settings.time,
+            skip=(*skip, *settings.ignore, *settings.nominal, settings.weight or ""),
+            use=settings.use,
+            day_first=settings.day_first,
+            memory_mb=settings.history_mb,
+            publishing=publishing,
+        )
+        history.regression = settings.task == "regression"
+        return history
 
     def _adopt(self, plan: HistoryPlan) -> None:
         self.plan, self._sources = plan, plan.names()

@@ -61,11 +61,12 @@ class HistoryPlan(msgspec.Struct, frozen=True):
         """Each feature's name, and the key that it is about. A new class adds its features at the end."""
         if not self.half_lives:
             return {}
-        parts = [(f"{'rows' if self.by_rows else 'seconds'} since this ", "last event")]
-        for span in self.spans():
-            parts.append(("this ", f"{span} count of events"))
-            parts += [(f"{amount} over this ", f"{span} mean") for amount in self.amounts]
-            parts.append(("this ", f"{span} count of labels"))
+        since, (*_, middle, longest) = f"{'rows' if self.by_rows else 'seconds'} since this ", self.spans()
+        parts = [(since, "last event"), *[("this ", f"{span} count of events") for span in self.spans()]]
+        for amount in self.amounts:
+            parts += [(f"{amount} over this ", f"{span} mean") for span in (middle, longest)]
+            parts.append(("this ", f"{middle} mean {amount} over its {longest} mean"))
+        parts += [("this ", f"{longest} count of labels"), (since, "label changed")]
         for kind in ["mean label"] if self.regression else [f"share of {name}" for name in self.classes[1:]]:
             parts += [("this ", f"{span} {kind}") for span in self.spans()]
         return {f"{start}{key}'s {end}": key for start, end in parts for key in self.keys}

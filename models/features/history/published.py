@@ -30,7 +30,7 @@ from .sums import (
 HISTORY = "history"  # The name of a job's hash.
 PLAN, NOW = "plan", "now"
 
-_TIMES = ("latest", "settled", "seen")
+_TIMES = ("latest", "settled", "seen", "turned", "turned_before")
 _PAUSE_S = 1.0
 _PAUSE_OVER_WAIT = 10  # So that a Redis that hangs takes a tenth of the time at most.
 _log = logging.getLogger(__name__)

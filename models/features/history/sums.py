@@ -22,6 +22,7 @@ COPY_SPANS_S = (60.0, 5400.0)
 COPY_PLACES = 2 * len(COPY_SPANS_S)
 _RUN_BACK = 1000  # So many events in a row, all far before the clock, show that it is the clock that is wrong.
 _FADED = 1e-30
+_LARGEST_RATIO = 1e6
 _AHEAD = 8
 
 HEAD = np.dtype(
@@ -32,7 +33,10 @@ HEAD = np.dtype(
         ("settled", np.float64),  # The time to which the settled sums are decayed, which is their newest entry's.
         ("seen", np.float64),  # The time of the newest event among them.
         ("copied", np.float64, len(COPY_SPANS_S)),
-        ("turns", np.int64),  # A bit for each span, that says which of its two places is next.
+        ("turned", np.float64),  # When a label last differed from the one before it.
+        ("turned_before", np.float64),
+        ("label", np.float32),
+        ("next_copies", np.int32),  # A bit for each span, that says which of its two places is next.
     ]
 )
 STREAM = np.dtype(
@@ -138,7 +142,8 @@ def _rounded(value: float, noise: int) -> Any:
 @inner
 def _clear(records: KeyRecords, slot: int) -> None:
     head = records.heads[slot]
-    head.latest = head.settled = head.seen = NEVER
+    head.latest = head.settled = head.seen = head.turned = head.turned_before = NEVER
+    head.label = np.nan
     for span in range(len(COPY_SPANS_S)):
         head.copied[span] = NEVER
     for quantity in range(records.sums.shape[1]):
@@ -171,8 +176,8 @@ def _copy_out(records: KeyRecords, slot: int, time: float, copies: RecordCopies,
     place = -1
     for span in range(len(COPY_SPANS_S) - 1, -1, -1):
         if place < 0 and time - head.copied[span] >= COPY_SPANS_S[span]:
-            place = 2 * span + (head.turns >> span & 1)
-            head.turns ^= 1 << span
+            place = 2 * span + (head.next_copies >> span & 1)
+            head.next_copies ^= 1 << span
         if place >= 0:
             head.copied[span] = time
     if place < 0:
@@ -184,6 +189,18 @@ def _copy_out(records: KeyRecords, slot: int, time: float, copies: RecordCopies,
     return count + 1
 
 
+@step
+def _follow_label(head: Any, time: float, values: Array) -> None:
+    label = 0.0
+    for kind in range(1, len(values)):
+        label += kind * values[kind]
+    if abs(np.float32(label) - head.label) > 0:  # Not for the first label, which follows NaN.
+        if time > head.turned:
+            head.turned_before = head.turned
+        head.turned = time
+    head.label = label
+
+
 @inner
 def _add(store: KeyStore, code: Any, time: float, values: Array, first: int, copies: RecordCopies, copied: int) -> int:
     records, stream, place = store.records, store.stream[0], _place(store, code)
@@ -191,7 +208,7 @@ def _add(store: KeyStore, code: Any, time: float, values: Array, first: int, cop
     if slot == UNSEEN:
         slot = stream.keys
         stream.keys = store.places[place] = slot + 1
-        records.heads[slot].hash, records.heads[slot].turns = code, 0
+        records.heads[slot].hash, records.heads[slot].next_copies = code, 0
         _clear(records, slot)
     head, latest = records.heads[slot], records.sums[slot, :, LATEST]
     if head.settled > max(stream.clock, time) + 1 / records.rates[1]:
@@ -199,29 +216,41 @@ def _add(store: KeyStore, code: Any, time: float, values: Array, first: int, cop
     stream.touches += 1
     head.touched, store.changed[slot] = stream.touches, 0xFF
     noise = np.int64(_mixed(np.uint64(stream.touches)) >> np.uint64(35))
-    if time < head.latest:
-        _settle(records, slot, time, values, first, noise)
-        return copied
     if time > head.latest:
         copied = _copy_out(records, slot, time, copies, copied)
         _settle(records, slot, head.latest, latest, 0, noise)
         head.latest = time
         for quantity in range(len(latest)):
             latest[quantity] = 0
-    for quantity in range(min(len(values), len(latest) - first)):
-        latest[first + quantity] = _rounded(latest[first + quantity] + values[quantity], noise)
+    if time < head.latest:
+        _settle(records, slot, time, values, first, noise)
+    else:
+        for quantity in range(min(len(values), len(latest) - first)):
+            latest[first + quantity] = _rounded(latest[first + quantity] + values[quantity], noise)
+    if first:
+        _follow_label(head, time, values)
     return copied
+
+
+@step
+def _mean(sums: Array, quantity: int, count: int, life: int, old: float, new: float) -> float:
+    weight = sums[count, life] * old + sums[count, LATEST] * new
+    return float((sums[quantity, life] * old + sums[quantity, LATEST] * new) / weight) if weight > _FADED else np.nan
+
+
+@step
+def _ratio(part: float, whole: float) -> float:
+    return min(part / whole, _LARGEST_RATIO) if whole > _FADED and part >= 0 else np.nan
 
 
 @inner
 def _read(records: KeyRecords, slot: int, time: float, jitter: float, values: Array, out: Array) -> None:
     """Write the features, in the order of `HistoryPlan.names`. `values` are the event's own; `out` starts as NaN."""
     labels = len(values)
-    kinds = records.sums.shape[1] - labels - 1
-    per_life = len(values) // 2 + 2
+    of_labels = 1 + HALF_LIVES + 3 * (labels // 2)
     if slot == UNSEEN:
         for life in range(HALF_LIVES):
-            out[1 + life * per_life] = out[(life + 1) * per_life] = 0
+            out[1 + life] = out[of_labels] = 0
     if slot < 0 or time + jitter <= records.heads[slot].settled:
         return
     head, sums = records.heads[slot], records.sums[slot]
@@ -229,20 +258,21 @@ def _read(records: KeyRecords, slot: int, time: float, jitter: float, values: Ar
     seen = head.latest if whole and sums[0, LATEST] else head.seen
     if seen > NEVER:
         out[0] = max(time - seen, 0)
+    turned = head.turned if head.turned < time else head.turned_before
+    if NEVER < turned < time:
+        out[of_labels + 1] = time - turned
     for life in range(HALF_LIVES):
         old = np.exp2(min(head.settled - time, 0) * records.rates[life])
         new = np.exp2((head.latest - time) * records.rates[life]) if whole else 0.0
-        at = 1 + life * per_life
-        out[at] = sums[0, life] * old + sums[0, LATEST] * new
-        for amount in range(1, labels, 2):
-            weight = sums[amount, life] * old + sums[amount, LATEST] * new
-            total = sums[amount + 1, life] * old + sums[amount + 1, LATEST] * new
-            if values[amount] and min(weight, total) > _FADED:
-                out[at + 1 + amount // 2] = min(values[amount + 1] * weight / total, 1e6)
-        weight = out[at + per_life - 1] = sums[labels, life] * old + sums[labels, LATEST] * new
-        for kind in range(kinds if weight > _FADED else 0):
-            total = sums[labels + 1 + kind, life] * old + sums[labels + 1 + kind, LATEST] * new
-            out[1 + HALF_LIVES * (per_life + kind) + life] = total / weight
+        out[1 + life] = sums[0, life] * old + sums[0, LATEST] * new
+        out[of_labels] = sums[labels, life] * old + sums[labels, LATEST] * new
+        for kind in range(len(sums) - labels - 1):
+            out[of_labels + 2 + HALF_LIVES * kind + life] = _mean(sums, labels + 1 + kind, labels, life, old, new)
+        for count in range(1, labels if life else 0, 2):
+            at, mean = 1 + HALF_LIVES + 3 * (count // 2), _mean(sums, count + 1, count, life, old, new)
+            if values[count]:
+                out[at + life - 1] = _ratio(values[count + 1], mean)
+            out[at + 2] = mean if life == 1 else _ratio(out[at + 2], mean)
 
 
 @kernel

@@ -61,22 +61,33 @@ def recount(table, before, row, plan):
         labelled = [(time, each) for time, each in arrived if each[key] == me[key] and time < me["at"]]
         if earlier:
             features[f"seconds since this {key}'s last event"] = me["at"] - earlier[-1][0]
-        for life, span in zip(plan.half_lives, plan.spans(), strict=True):
-
-            def total(entries, value=lambda _: 1, life=life):
-                return sum(math.pow(2, (time - me["at"]) / life) * value(each) for time, each in entries)
-
-            priced = [entry for entry in earlier if entry[1]["amount"] is not None]
-            features[f"this {key}'s {span} count of events"] = total(earlier)
-            features[f"this {key}'s {span} count of labels"] = total(labelled)
-            if priced and me["amount"] is not None:
-                mean = total(priced, lambda each: each["amount"]) / max(total(priced), 1e-300)
-                features[f"amount over this {key}'s {span} mean"] = (me["amount"] / (mean or 1), total(priced))
-            kinds = {"mean label": lambda each: each["label"]}
-            if not plan.regression:
-                classes = list(dict.fromkeys(each["label"] for _, each in arrived))[1:]
-                kinds = {f"share of {name}": lambda each, name=name: each["label"] == name for name in classes}
-            for kind, value in kinds.items() if labelled else ():
-                mean = total(labelled, value) / max(total(labelled), 1e-300)
-                features[f"this {key}'s {span} {kind}"] = (mean, total(labelled))
+        turns = [time for (_, old), (time, new) in pairwise(labelled) if old["label"] != new["label"]]
+        if turns:
+            features[f"seconds since this {key}'s label changed"] = me["at"] - turns[-1]
+        priced = [(time, each["amount"]) for time, each in earlier if each["amount"] is not None]
+        kinds = {"mean label": [(time, each["label"]) for time, each in labelled]}
+        if not plan.regression:
+            classes = list(dict.fromkeys(each["label"] for _, each in arrived))[1:]
+            kinds = {f"share of {name}": [(t, each["label"] == name) for t, each in labelled] for name in classes}
+        lives = dict(zip(plan.spans(), plan.half_lives, strict=True))
+        for span, life in lives.items():
+            features[f"this {key}'s {span} count of events"] = faded(earlier, me["at"], life)[0]
+            for kind, entries in kinds.items() if labelled else ():
+                features[f"this {key}'s {span} {kind}"] = faded(entries, me["at"], life)
+        _, middle, longest = lives
+        features[f"this {key}'s {longest} count of labels"] = faded(labelled, me["at"], lives[longest])[0]
+        means = {span: faded(priced, me["at"], lives[span]) for span in (middle, longest) if priced}
+        for span, (weight, mean) in means.items():
+            if me["amount"] is not None:
+                features[f"amount over this {key}'s {span} mean"] = (weight, me["amount"] / mean)
+        if means:
+            trend = means[middle][1] / means[longest][1]
+            features[f"this {key}'s {middle} mean amount over its {longest} mean"] = (means[middle][0], trend)
     return features
+
+
+def faded(entries, now, life):
+    """The entries' weight, and the mean of those that are numbers."""
+    weights = [math.pow(2, (time - now) / life) + 1e-300 for time, _ in entries]
+    total = sum(weight * value for weight, (_, value) in zip(weights, entries, strict=True) if type(value) is not dict)
+    return sum(weights), total / (sum(weights) or 1)

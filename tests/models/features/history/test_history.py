@@ -40,7 +40,7 @@ def test_the_history_equals_a_recount(seed, cuts, longest, pace, regression):
     for row in range(100, ROWS, 3):
         expected = recount(table, before, row, history.plan)
         for name, value in got.row(row, named=True).items():
-            wanted, weight = expected[name] if isinstance(expected.get(name), tuple) else (expected.get(name), 1)
+            weight, wanted = expected[name] if isinstance(expected.get(name), tuple) else (1, expected.get(name))
             if weight > 1e-20:  # Below that, a mean has faded away.
                 assert value == (wanted and pytest.approx(wanted, rel=1e-4, abs=1e-4)), (row, name)
 
@@ -133,7 +133,8 @@ def test_a_stream_recovers_from_a_run_of_wild_times():
     history = new()
     got = history.enrich(frame, pl.Series(["ok"] * 3000))[-1]
     assert got["seconds since this card's last event"].item() == 60
-    assert got["this card's 2-hour count of labels"].item() == pytest.approx(172.6, abs=0.5)
+    assert got["this card's 2-hour count of events"].item() == pytest.approx(172.6, abs=0.5)
+    assert got["this card's 16-day count of labels"].item() > 1500
 
 
 def test_an_event_far_out_of_order_sees_nothing_later():
