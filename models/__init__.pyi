@@ -7,4 +7,5 @@ from .serving.registry import read_model as read_model
 from .serving.registry import write_model as write_model
 from .settings import LearnerSettings as LearnerSettings
 from .streams import drifting_stream as drifting_stream
+from .streams import payment_stream as payment_stream
 from .tree.learner import Learner as Learner

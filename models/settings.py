@@ -23,6 +23,7 @@ _RANGES = {
     "trees": (1, MAX_TREES),
     "max_window": (200, 1_000_000),
     "memory_mb": (8, 1_000_000),
+    "history_mb": (1, 1_000_000),
     "seed": (0, 2**32 - 1),
     "threads": (0, 1024),
 }
@@ -56,6 +57,8 @@ class LearnerSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
     """The column that says when an event happened."""
     keys: tuple[str, ...] = ()
     """Columns of ids, for each of which a history is kept."""
+    history_mb: int = 256
+    """The cap on those histories. Beyond it, the keys that have been idle longest are forgotten."""
     weight: str | None = None
     """The column that says how much a row counts."""
     day_first: bool | None = None
