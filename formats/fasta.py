@@ -13,6 +13,8 @@ _TOO_LONG = f"is longer than the limit of {MAX_LENGTH:,} bases"
 _IGNORED = "-. \t\r\n"
 _SPELLINGS = {ord(spelling): ord(s) for s in SYMBOLS for spelling in (s, s.lower())} | dict.fromkeys(b"Uu", ord("T"))
 _BAD = 0
+_AMINO_ACIDS = frozenset("EFILPQ")  # Those that are no code for bases.
+_PROTEIN_SIGNS = 3  # Fewer kinds may be a slip, or a header that lost its line.
 _CLEANED = bytes(_SPELLINGS.get(byte, _BAD) for byte in range(256))
 
 
@@ -27,6 +29,8 @@ def clean_sequence(text: str, place: str) -> bytes:
         raise DriftmillError(f"{place} is a {type(text).__name__}, not text")
     sequence = text.encode("ascii", "replace").translate(_CLEANED, _IGNORED.encode())
     if _BAD in sequence:
+        if len(_AMINO_ACIDS.intersection(text.upper())) >= _PROTEIN_SIGNS:
+            raise DriftmillError(f"{place} looks like protein, not DNA")
         written = text.translate(dict.fromkeys(b" \t\r\n"))
         index = len(written) - len(written.lstrip("".join(map(chr, _SPELLINGS)) + _IGNORED))
         raise DriftmillError(f"{place}, position {index + 1}: {written[index]!r} is not an IUPAC code for DNA")
@@ -51,6 +55,8 @@ def read_fasta(source: Source) -> Iterator[Record]:
                 header, lines, chars = line[1:].strip(), [], 0
                 place = f"{source.name}: record {records} (line {number})"
             elif line and line[0] not in ";#":
+                if not records and line.startswith("@"):
+                    raise source.error("this is FASTQ; convert it to FASTA, one sequence for each person", number)
                 if not records:
                     raise source.error("this is not FASTA: there is text before the first '>' header", number)
                 lines.append(line)

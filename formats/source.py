@@ -1,7 +1,6 @@
 """An input file and how to read it: compression, encoding, kind and separator."""
 
 import codecs
-import csv
 import importlib
 import io
 import logging
@@ -9,12 +8,11 @@ import os
 import re
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any, Literal
 
 from ..core.errors import DriftmillError
@@ -22,9 +20,11 @@ from ..core.errors import DriftmillError
 Kind = Literal["text", "jsonl", "json", "arff", "parquet", "spreadsheet"]
 
 MAX_LINE_BYTES = 16 << 20
+SEPARATORS = "\t;,|"
 _BLOCK_BYTES = 1 << 20
-_SNIFFED_LINES = 100
-_SEPARATORS = "\t;,|"  # In order of preference: commas also occur inside cells, as in 12,5.
+_SNIFFED_LINES, _SNIFFED_CHARS = 100, 1 << 16
+# Few enough for chardet to tell apart by a character or two. Given every code page, it reads £5 as Ł5.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030", "big5", "cp932", "cp949")
 _DECOMPRESSORS = {rb"\x1f\x8b": "isal.igzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma"}
 _BINARY_KINDS: dict[Kind, bytes] = {"parquet": rb"PAR1[\x00-\x1f]", "spreadsheet": rb"PK\x03\x04|\xd0\xcf\x11\xe0"}
 _TEXT_KINDS: dict[Kind, str] = {
@@ -69,6 +69,7 @@ class Source:
     decimal: str | None = None
     header_line: int | None = None
     sheet: str | None = None
+    odd_rows: Literal["keep", "skip"] | None = None
     _notes: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     @property
@@ -96,30 +97,30 @@ class Source:
     @cached_property
     def head(self) -> str:
         """About the first megabyte of the text, in whole lines with `\\n` ends."""
-        head = next(self._text_blocks(), b"").decode().replace("\r\n", "\n")
-        if head.count("\0") * 10 > len(head):
-            raise self.error("this is not text; if it is UTF-16 with no byte-order mark, use --encoding utf-16-le")
-        return head
+        return next(self._text_blocks(), b"").decode().replace("\r\n", "\n")
 
     @cached_property
     def delimiter(self) -> str | None:
-        """The user's separator, else the sniffed one; None if the text has no tab, semicolon, comma or bar."""
+        """The user's separator, else the one that CleverCSV finds; None if the first lines have none."""
         if self.separator:
             return self.separator
-        unquoted = re.sub(r'"[^"]*"', "q", "\n".join(self.head.split("\n", _SNIFFED_LINES)[:_SNIFFED_LINES]))
-        # The sniffer wants rows of one length, which baskets are not. So it is shown only which marks each line has.
-        # Titles are left out: an empty line sets them off, or they share no mark with the usual line.
-        lines = max(map(str.splitlines, unquoted.split("\n\n")), key=len)
-        rows = [marks for line in lines if (marks := frozenset(_SEPARATORS).intersection(line))]
-        if not rows:
-            return None
-        ((usual, _),) = Counter(reversed(rows)).most_common(1)
-        sniffer = csv.Sniffer()
-        sniffer.preferred = list(_SEPARATORS)
-        try:
-            return sniffer.sniff("\n".join("".join(row) for row in rows if row & usual), _SEPARATORS).delimiter
-        except csv.Error as error:
-            raise self.error("its lines differ in their separators; name the right --separator") from error
+        start = max((self.header_line or 0) - 1, 0)
+        sample = "".join(islice(io.StringIO(self.head), start, start + _SNIFFED_LINES))
+        marks = [mark for mark in SEPARATORS if mark in sample]
+        if len(marks) < 2:  # There is no choice to make, and the library takes a tenth of a second to load.
+            return marks[0] if marks else None
+        from clevercsv import Detector
+        from clevercsv.exceptions import Error
+
+        with suppress(Error):
+            if dialect := Detector().detect(sample[:_SNIFFED_CHARS], delimiters=marks):
+                return dialect.delimiter or None
+        raise self.error("cannot tell what separates its cells; name the --separator")
+
+    @property
+    def weight_column(self) -> str | None:
+        """The column in which the format itself weighs rows. A row with no value there weighs 1."""
+        return "instance_weight" if self.kind == "arff" else None
 
     def open_utf8(self) -> io.BufferedReader:
         """The text as UTF-8, decompressed and without a byte-order mark. Lines end in `\\n` or `\\r\\n`."""
@@ -183,21 +184,18 @@ class Source:
 
     def _text_blocks(self) -> Iterator[bytes]:
         """UTF-8. The encoding is settled by the first block that is not ASCII, however late that comes."""
-        encoding, decoder, old_mac, open_line = self.encoding, None, None, 0
+        encoding, decoder, open_line = self.encoding, None, 0
         for raw in chain(self._raw_blocks(), [b""]):
             block = raw
-            if encoding or not raw.isascii():
+            if encoding or not raw.isascii() or b"\0" in raw[:2]:  # UTF-16 has zeros in its ASCII letters.
                 encoding = encoding or self._detect_encoding(raw)
                 try:
-                    decoder = decoder or codecs.getincrementaldecoder(encoding)()
-                    block = decoder.decode(raw, final=not raw).encode()
+                    decoder = decoder or io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), False)
+                    block = decoder.decode(raw, final=not raw).removeprefix("\ufeff").encode()
                 except UnicodeError as error:
                     raise self.error(f"not {encoding} text{_context(error)}; name the right --encoding") from error
-            if old_mac is None:
-                block = block.removeprefix(codecs.BOM_UTF8)
-                old_mac = block.count(b"\r", 0, 1 << 16) > 2 * block.count(b"\n", 0, 1 << 16)
-            if old_mac:
-                block = block.replace(b"\r", b"\n")
+            if b"\r" in block:
+                block = re.sub(rb"\r(?!\n)", b"\n", block)
             whole = block.rfind(b"\n") + 1
             open_line = len(block) - whole + (0 if whole else open_line)
             if open_line >= MAX_LINE_BYTES:
@@ -207,8 +205,9 @@ class Source:
     def _detect_encoding(self, block: bytes) -> str:
         import chardet
 
-        lines = b"\n".join(line for line in block.splitlines() if not line.isascii())  # The rest would drown them.
-        found = chardet.detect(lines, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
+        plain = re.match(rb"[\x01-\x7f]*\n|", block)  # chardet weighs only a text's start, and ASCII tells it nothing.
+        text = block[plain.end() if plain else 0 :]
+        found = chardet.detect(text, include_encodings=_ENCODINGS, max_bytes=len(text))["encoding"]
         if found is None:
             raise self.error("this is not text, or else name its --encoding")
         if not found.lower().startswith("utf"):

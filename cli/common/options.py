@@ -82,6 +82,9 @@ _TABLE_OPTIONS = (
         help="Its decimal mark, if its numbers leave that open.",
     ),
     click.option("--header-line", type=click.IntRange(0, 10_000), help="The line of its header, or 0 for none."),
+    click.option(
+        "--odd-rows", type=click.Choice(["skip", "keep"]), help="What to do with a row that may be units or totals."
+    ),
     click.option("--sheet", help="The sheet to read, if it is a workbook."),
 )
 

@@ -12,25 +12,16 @@ import polars as pl
 from ...core.errors import DriftmillError
 from ..source import Source
 from ..tables.delimited import read_block
+from ..tables.odd_rows import data_rows
 from ..tables.reader import join_batches, read_values
+from ..tables.titles import COMMENTS, FENCE, Row, first_rows, reach, titles_of_table
 from ..values.cells import as_text
 from ..values.numerals import PlainNumbers, Units
-from .first_lines import (
-    COMMENTS,
-    FENCE,
-    check_no_table,
-    has_header,
-    is_table,
-    names_above_lines,
-    sample,
-    title_lines,
-    title_rows,
-)
+from .first_lines import check_no_table, has_header, is_table, names_lines, title_rows
 from .item_lists import Baskets, from_columns
 from .layouts import SAMPLE_ROWS, Layout, LayoutName, from_list_columns, from_tables, item_name
 
 _CATALOGUE_HEAD = 50  # Lines that tell a table from a list.
-_TITLE_LINES = 4
 
 
 def _blocks(source: Source, skip: int) -> Iterator[tuple[int, str]]:
@@ -61,19 +52,23 @@ def _split(source: Source, separator: str, line: int, text: str) -> pl.Series:
 
 
 def _read_lines(source: Source, is_detected: bool) -> Baskets:
-    skip = title_lines(source)
+    separator, skip = source.delimiter or " ", source.header_line
+    rows = first_rows(source, separator, SAMPLE_ROWS)
+    if skip is None:
+        titles = title_rows(source, rows, spaced=not source.delimiter)
+        skip = rows[titles - 1][0] if titles else 0
+    lines = [line.strip() for line in islice(io.StringIO(source.head), skip, SAMPLE_ROWS) if line.strip()]
+    if not source.separator and not any(separator in line for line in lines):  # It was in the title only.
+        separator = " "
+    sample = [cells for _, cells in first_rows(source, separator, SAMPLE_ROWS, skip + 1) if cells != [FENCE]]
     if is_detected:
-        check_no_table(source, skip)
-    lines = [line.strip() for line in sample(source)[skip:] if line.strip()]
+        check_no_table(source, sample)
     blocks = _blocks(source, skip)
     if lines and all(re.fullmatch(r'\[.*\]|"[^"]*"', line) for line in lines):  # Each line is one cell.
         cells = (_lines(text).str.strip_chars('"').replace("", None).drop_nulls() for _, text in blocks)
         return from_list_columns(cells)
-    separator = source.delimiter or " "
-    if not source.separator and not any(separator in line for line in lines):  # It was in the title only.
-        separator = " "
     baskets = (_split(source, separator, *block) for block in blocks)
-    if skip and names_above_lines(source) == 2:
+    if names_lines([row for row in rows if row[0] <= skip], sample):
         source.note("took the first cell of each line to name the basket, not to be an item")
         baskets = (column.list.slice(1) for column in baskets)
     return from_columns(baskets)
@@ -86,11 +81,16 @@ def is_lines(source: Source, wanted: Layout) -> bool:
 
 def read_verbatim(source: Source) -> Iterator[pl.DataFrame]:
     """The rows with no number respelled: until the layout is known, "101,205" may be two items."""
-    return read_values(source, lambda _: True)
+    if source.kind != "spreadsheet":
+        return read_values(source, lambda _: True)
+    from ..tables.spreadsheet import read_spreadsheet
+
+    batches = [batch for batch, _ in data_rows(source, ((b, True) for b in read_spreadsheet(source, True)))]
+    return iter(batches[1:] or batches)  # The first has only the columns.
 
 
-def _rows(table: pl.DataFrame) -> list[list[str]]:
-    return [[(cell or "").strip() for cell in row] for row in table.head(SAMPLE_ROWS).rows()]
+def _rows(table: pl.DataFrame, start: int) -> list[Row]:
+    return list(enumerate(([(cell or "").strip() for cell in row] for row in table.head(SAMPLE_ROWS).rows()), start))
 
 
 def read_baskets(
@@ -105,9 +105,9 @@ def read_baskets(
         names = ["" if name == f"column_{number}" else name for number, name in enumerate(first.columns, 1)]
         if first.width == 1 and re.search("[,;|]", names[0]):  # It is a list like those below it.
             return read_baskets(replace(source, header_line=0), replace(wanted, layout="lists"))
-        if first.width > 1 and not is_table(source, [names, *_rows(first)]):
+        if first.width > 1 and not is_table(source, [(1, names), *_rows(first, 2)]):
             first, *rest = read_verbatim(replace(source, header_line=0))
-            titles = title_rows(source, _rows(first))
+            titles = title_rows(source, _rows(first, 1))
             return from_tables([first[titles:], *rest], replace(wanted, layout="lines"), source.note)
     plain, units = PlainNumbers(source), Units(source, lambda _: True)
     try:
@@ -116,12 +116,11 @@ def read_baskets(
         raise error if str(error).startswith(source.name) else source.error(str(error)) from None
 
 
-def _has_item_column(rows: list[list[str]]) -> bool:
+def _has_item_column(rows: list[Row]) -> bool:
     """Under a title, a header counts only if rows of cells follow, since `Gift, basket` may be an item of a list."""
-    return any(
-        len(names) > 1 and item_name(names) and (not line or min(map(len, rows[line + 1 :]), default=1) > 1)
-        for line, names in enumerate(rows[: _TITLE_LINES + 1])
-    )
+    at = titles_of_table(rows) if rows else 0
+    names, *below = [cells for _, cells in rows[at:]] or [[]]
+    return reach(names) > 1 and bool(item_name(names)) and (not at or min(map(reach, below), default=1) > 1)
 
 
 def read_catalogue(source: Source) -> list[str]:
@@ -136,11 +135,11 @@ def read_catalogue(source: Source) -> list[str]:
                 [line for line in text if line.strip() and not line.startswith(COMMENTS)], dtype=pl.String
             )
         items = items.str.strip_chars(",; \t\n")
-        head = [re.split("[,;\t|]", line) for line in items[:_CATALOGUE_HEAD]]
+        head = first_rows(source, source.delimiter or ",", _CATALOGUE_HEAD)
     if source.kind != "text" or _has_item_column(head):
         table = join_batches(read_verbatim(source))
         items = table[item_name(table.columns) or table.columns[0]] if table.width else items
     else:
         quoted = items.str.extract(r'^"(.*)"$').str.replace_all('""', '"', literal=True)
-        items = quoted.fill_null(items)[bool(head and item_name(head[0])) :]
+        items = quoted.fill_null(items)[bool(item_name(items[:1].to_list())) :]
     return as_text(items).drop_nulls().to_list()

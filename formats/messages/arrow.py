@@ -9,8 +9,8 @@ import polars as pl
 import pyarrow as pa
 
 from ...core.errors import DriftmillError
+from ..tables.arrow_types import from_arrow
 from ..values.cells import spelled
-from .json_records import literal_names
 from .parts import Decoded, Part, Unreadable
 
 MAX_ROWS, MAX_CELLS = 1_000_000, 50_000_000
@@ -59,7 +59,7 @@ def _to_frame(tables: Sequence[pa.Table]) -> pl.DataFrame:
             table = table.flatten()
         columns = [
             column if column.dtype.is_numeric() or column.dtype == pl.Boolean else spelled(column)
-            for column in literal_names(pl.DataFrame(table))
+            for column in from_arrow(table)
         ]
         return pl.DataFrame(columns or None, height=sum(map(len, tables)))
 

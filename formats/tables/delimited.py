@@ -13,10 +13,12 @@ from itertools import chain, islice
 import numpy as np
 import polars as pl
 
-from ..source import MAX_LINE_BYTES, Source
-from .header import SAMPLE_ROWS, Header, Row, check_width, find_header
+from ..source import MAX_LINE_BYTES, SEPARATORS, Source
+from .header import SAMPLE_ROWS, Header, check_width, find_header
+from .titles import COMMENTS, Row, first_rows, heads_numbers, titles_of_table
 
 BLOCK_BYTES = 4 << 20
+ONE_COLUMN = "\x1f"  # A separator that no text has.
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
@@ -80,14 +82,14 @@ def parse_regular(block: bytes, schema: pl.Schema, separator: bytes, quote: byte
     return batch
 
 
-def _rows(source: Source, lines: Iterable[str], padded: bool, start: int, stop: int) -> Iterator[Row]:
+def _rows(source: Source, lines: Iterable[str], dialect: tuple[str, bool], start: int, stop: int) -> Iterator[Row]:
     """Parse the rows that begin before line `stop`. The first line has the number `start`."""
     reader = csv.reader(
         lines,
-        delimiter=source.delimiter or ",",
+        delimiter=dialect[0],
         quotechar=source.quote or None,
         quoting=csv.QUOTE_MINIMAL if source.quote else csv.QUOTE_NONE,
-        skipinitialspace=padded,
+        skipinitialspace=dialect[1],
         strict=True,
     )
     line = start
@@ -101,11 +103,28 @@ def _rows(source: Source, lines: Iterable[str], padded: bool, start: int, stop: 
         raise source.error(f"{hint} ({error})", line) from error
 
 
-def _is_padded(source: Source) -> bool:
-    """Whether a space follows every separator, in the header too. That is the file's style, and no part of a cell."""
-    separator = source.delimiter or ","
-    text = re.sub('"[^"]*"', "q", "\n".join(source.head.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]))
-    return separator == " " or (f"{separator} " in text and not re.search(f"{re.escape(separator)}[^ \n]", text))
+def table_dialect(source: Source) -> tuple[str, bool]:
+    """The separator, and whether a space after it is the file's style and so no part of a cell.
+
+    The header has the last word: if it lacks the separator of the lines below, that is only a mark in their text.
+    """
+    separator = source.delimiter or ONE_COLUMN
+    rows = first_rows(source, separator, SAMPLE_ROWS, source.header_line or 1)
+    if not rows:
+        return separator, False
+    top = at = titles_of_table(rows) if source.header_line is None else 0
+    lines = source.head.split("\n", rows[at][0] + 1)
+    first, second = [*lines[rows[at][0] - 1 :], ""][:2]
+    padded = 0 < first.count(f"{separator} ") == first.rstrip(separator).count(separator)
+    cells, body = rows[at][1], [cells for _, cells in rows[at + 1 :]]
+    if (padded or 10 * sum(len(row) == 1 for row in body) > len(body)) and not heads_numbers(cells, body):
+        while top and rows[top - 1][0] + 1 == rows[top][0] and not rows[top - 1][1][0].startswith(COMMENTS):
+            top -= 1  # These are no rows of a table, so what seemed to be their title heads them.
+    header, *more = rows[top][1]
+    if more or source.separator or source.header_line == 0:
+        return separator, separator == " " or (padded and f"{separator} " in second)
+    marks = (mark for mark in SEPARATORS if mark != separator and mark in header and mark in first + second)
+    return next(marks, ONE_COLUMN), False
 
 
 class _Lines:
@@ -124,11 +143,12 @@ class _Lines:
 def read_delimited(source: Source) -> Iterator[tuple[pl.DataFrame, bool]]:
     """Yield each batch, and whether any of its cells may be a number with a comma."""
     stream = source.open_utf8()
-    separator, quote, padded = (source.delimiter or ",").encode(), source.quote.encode(), _is_padded(source)
+    dialect = table_dialect(source)
+    separator, padded, quote = dialect[0].encode(), dialect[1], source.quote.encode()
     comma_number = re.compile(re.escape(quote) + rb"[\s\d.'+$(A-Z\x80-\xff-]*+,\d" if separator == b"," else rb",\d")
 
     top, first = _Lines(stream), source.header_line or 1
-    sample = list(_rows(source, islice(top, first - 1, None), padded, first, first + SAMPLE_ROWS))
+    sample = list(_rows(source, islice(top, first - 1, None), dialect, first, first + SAMPLE_ROWS))
     header = find_header(source, sample)
     line = next((line for line, _ in sample if line > header.line), len(top.taken) + 1)
     block = b"".join(top.taken[line - 1 :]) + read_block(stream, quote)
@@ -147,7 +167,7 @@ def read_delimited(source: Source) -> Iterator[tuple[pl.DataFrame, bool]]:
         else:
             more = _Lines(stream)  # The block may end inside a cell.
             lines = chain(io.StringIO(block.decode(), newline="\n"), more)
-            for batch in header.batches(_rows(source, lines, padded, start, line + (not block.endswith(b"\n")))):
+            for batch in header.batches(_rows(source, lines, dialect, start, line + (not block.endswith(b"\n")))):
                 empty = False
                 yield batch, True
             line += len(more.taken)

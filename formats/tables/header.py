@@ -1,35 +1,23 @@
 """Where a table starts among rows of text, and what its columns are called. For CSV files and spreadsheets."""
 
-import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 import polars as pl
 
 from ..messages.json_records import MAX_COLUMNS, literal_names
 from ..source import Source
+from .titles import FENCE, NUMBER, Row, is_datum, is_word, reach, titles_of_table
 
 SAMPLE_ROWS = 100
 BATCH_CELLS = 1 << 19
-
-Row = tuple[int, list[str]]  # a line number and the cells that start there
-
-_NUMBER = re.compile(r"\s*[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*")
+_SCALE_COLUMNS = 6
 
 
 def check_width(source: Source, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise source.error(f"{columns:,} columns are more than the limit of {MAX_COLUMNS:,}")
-
-
-def _reach(cells: Sequence[str]) -> int:
-    """The number of cells up to the last filled one."""
-    reach = len(cells)
-    while reach and not cells[reach - 1].strip():
-        reach -= 1
-    return reach
 
 
 @dataclass(frozen=True)
@@ -56,15 +44,15 @@ class Header:
             yield pl.DataFrame(columns, self.schema).select(pl.all().replace("", None))
 
     def _fit(self, line: int, cells: list[str]) -> list[str] | None:
-        width, reach = len(self.names), _reach(cells)
-        if not reach:
+        width, filled = len(self.names), reach(cells)
+        if not filled:
             self.source.note(f"skipped empty rows, the first on line {line}", "empty rows")
             return None
-        if cells == ["```"]:  # The end of a code fence, copied with the table.
+        if cells == [FENCE]:
             return None
-        if reach > width:
+        if filled > width:
             raise self.source.error(
-                f"{reach} cells under a header of {width}; quote cells that hold the separator,"
+                f"{filled} cells under a header of {width}; quote cells that hold the separator,"
                 " or check --separator and --header-line",
                 line,
             )
@@ -73,59 +61,51 @@ class Header:
         return cells[:width] + [""] * (width - len(cells))
 
 
-def find_header(source: Source, sample: Sequence[Row]) -> Header:
-    """Find the header among a file's first rows: the first row that is no title, comment or export detail."""
-    rows = [row for row in sample if row[0] >= (source.header_line or 0) and _reach(row[1])]
+def find_header(source: Source, sample: Sequence[Row], may_be_baskets: bool = False) -> Header:
+    """Find the header among a file's first rows: the first row that is no title, comment or export detail.
+
+    If the rows `may_be_baskets`, the caller judges whether that row is a header at all.
+    """
+    rows = [row for row in sample if row[0] >= (source.header_line or 0) and reach(row[1])]
     if not rows:
         raise source.error(
             f"nothing on line {source.header_line} or after" if source.header_line else "the file is empty"
         )
-    if source.header_line == 0:
-        return Header(source, _names(source, [""] * max(_reach(cells) for _, cells in rows)), 0)
-    at = 0 if source.header_line else _count_titles(rows)
+    at = titles_of_table(rows) if source.header_line is None else 0
     (line, cells), body = rows[at], [cells for _, cells in rows[at + 1 :]]
+    if source.header_line == 0 or (
+        source.header_line is None and not may_be_baskets and _is_data(source, line, cells, body)
+    ):
+        return Header(source, _names(source, [""] * max(map(reach, [cells, *body]))), line - 1)
     if at:
         source.note(f"took line {line} as the header and skipped what is above it; --header-line overrides that")
-    if not source.header_line:
-        _note_odd_header(source, line, cells, body)
     # Nameless columns on the right count only if they hold something.
-    width = min(len(cells), max(map(_reach, [cells, *body])))
+    width = min(len(cells), max(map(reach, [cells, *body])))
     return Header(source, _names(source, cells[:width]), line)
 
 
-def _is_datum(cell: str) -> bool:
-    """Whether a cell is a number, other than a year, which may well be a name."""
-    return bool(_NUMBER.fullmatch(cell)) and not re.fullmatch(r"(19|20)\d\d", cell)
-
-
-def _count_titles(rows: Sequence[Row]) -> int:
-    lengths = Counter(len(cells) for _, cells in rows)
-    length = max(lengths, key=lambda length: (lengths[length], length))
-    width = max(_reach(cells) for _, cells in rows if len(cells) == length)
-    (top_line, top), *below = rows
-    if below and below[0][0] == top_line + 1 and 2 <= len(top) == length - 1 <= len(below[0][1]) - 1:
-        return 0  # As likely a header with a name missing, which must not cost the row under it.
-    for at, (_, cells) in enumerate(rows):
-        filled = [cell for cell in cells if cell.strip()]
-        comment = cells[0].startswith("#") and len(cells) != length
-        narrow = _reach(cells) < width and len(filled) <= max(2, width // 2)
-        if not (comment or narrow or len(filled) <= width // 3):
-            # A row with numbers is data, so the first row was the header after all.
-            return 0 if any(map(_is_datum, filled)) else at
-    return 0
-
-
-def _note_odd_header(source: Source, line: int, cells: list[str], body: list[list[str]]) -> None:
-    columns = zip(cells, *body[:20], strict=False)
-    names = [name for name, *below in columns if below and all(map(_NUMBER.fullmatch, below))]
-    if all(map(_NUMBER.fullmatch, cells)) or (any(map(_is_datum, names)) and all(map(_NUMBER.fullmatch, names))):
-        source.note(f"the header on line {line} looks like data; if the file has none, use --header-line 0")
-    if len(body) > 5:
-        first, *rest = body[:20]
-        columns = zip(first, *rest, strict=False)
-        tops = [top for top, *below in columns if all(map(_NUMBER.fullmatch, below))]
-        if len(tops) > 1 and any(map(str.strip, tops)) and not any(map(_NUMBER.fullmatch, tops)):
-            source.note("the row under the header looks like units or a second header, but is read as data")
+def _is_data(source: Source, line: int, cells: list[str], body: list[list[str]]) -> bool:
+    """Whether the file has no header. There is a doubt only if each column of numbers starts with a number."""
+    columns = list(zip(cells, *body[:20], strict=False))
+    numeric = [column for column in columns if body and all(map(NUMBER.fullmatch, column[1:]))]
+    tops = [column[0].strip() for column in numeric]
+    if not (any(map(is_datum, tops)) and all(map(NUMBER.fullmatch, tops))):
+        return False
+    # Numbers make names if they count the columns, rise along many (months, wavelengths), or are items above flags.
+    whole = [int(top) for top in tops if top.isdecimal() and len(top) < 19]
+    is_scale = len(tops) >= _SCALE_COLUMNS and all(low < high for low, high in pairwise(whole))
+    is_scale = len(whole) == len(tops) and (is_scale or (len(tops) > 1 and whole == list(range(len(tops)))))
+    if is_scale or cells[:3] == ["0", "1", "2"]:
+        return False
+    if {cell for column in numeric for cell in column[1:]} <= {"0", "1"} and not set(tops) <= {"0", "1"}:
+        return False
+    if any(is_word(top) and top in below for top, *below in columns):
+        source.note("it has no header, so its columns are column_1, column_2, ...; --header-line overrides that")
+        return True
+    raise source.error(
+        f"cannot tell if this is a header or data; use --header-line {line} for a header, or else --header-line 0",
+        line,
+    )
 
 
 def _names(source: Source, cells: Sequence[str]) -> list[str]:

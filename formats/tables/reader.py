@@ -4,22 +4,18 @@ Cells of text formats stay text; `cells` says what they mean. Use `read_batches`
 again, `read_values` for rows that are computed on, and `read_pairs` for both.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
 
 from ...core.errors import DriftmillError
-from ..messages.json_records import flat_table, literal_names
+from ..messages.json_records import flat_table
 from ..source import Source
 from ..values.cells import column_key
 from ..values.numerals import Picker, PlainNumbers, Units
 from .delimited import read_delimited
-from .header import BATCH_CELLS, check_width
-
-_TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum|summe|gesamt|合计|总计|合計):?\s*$"
+from .odd_rows import data_rows
 
 
 class _Batch(NamedTuple):
@@ -28,25 +24,15 @@ class _Batch(NamedTuple):
     commas: bool = True  # whether a cell may be a number with a comma
 
 
-def _read_parquet(source: Source) -> Iterator[pl.DataFrame]:
-    with source.open_seekable() as file:
-        try:
-            table = pl.scan_parquet(file)
-            schema = table.collect_schema()
-            check_width(source, len(schema))
-            batches = table.collect_batches(chunk_size=2 * BATCH_CELLS // max(len(schema), 1))
-            yield from map(literal_names, chain([pl.DataFrame(schema=schema)], batches))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise source.error(f"the Parquet file is cut off or corrupt ({str(error).splitlines()[0]})") from error
-
-
 def _by_kind(source: Source, nested: bool) -> Iterator[_Batch]:
     """The rarer readers are imported when needed, to keep start-up short."""
     match source.kind:
         case "text":
-            return (_Batch(batch, batch, commas) for batch, commas in read_delimited(source))
+            return (_Batch(batch, batch, commas) for batch, commas in data_rows(source, read_delimited(source)))
         case "parquet":
-            return (_Batch(batch, flat_table(batch)) for batch in _read_parquet(source))
+            from .parquet import read_parquet
+
+            return (_Batch(batch, flat_table(batch)) for batch in read_parquet(source))
         case "jsonl" | "json":
             from .jsonlines import read_json
 
@@ -54,7 +40,8 @@ def _by_kind(source: Source, nested: bool) -> Iterator[_Batch]:
         case "spreadsheet":
             from .spreadsheet import read_spreadsheet
 
-            return (_Batch(batch, batch) for batch in read_spreadsheet(source))
+            batches = ((batch, True) for batch in read_spreadsheet(source))
+            return (_Batch(batch, batch) for batch, _ in data_rows(source, batches))
         case "arff":
             from .arff import read_arff
 
@@ -71,14 +58,12 @@ def _read(source: Source, nested: bool) -> Iterator[_Batch]:
             empty = batch
     if last is None:
         yield empty or _Batch(pl.DataFrame(), pl.DataFrame())
-    elif source.kind in ("text", "spreadsheet") and re.match(_TOTAL, last.flat[-1, 0] or ""):
-        source.note("the last row looks like totals, but is read as data; remove it if it is none")
 
 
 def read_batches(source: Source) -> Iterator[pl.DataFrame]:
     """Yield the rows as they were written, in order, a bounded number at a time.
 
-    There is always one batch. Only in JSON can a later batch have other columns or types.
+    There is always one batch. Only in JSON, and for the weights of ARFF, can batches differ in their columns.
     """
     return (batch.written for batch in _read(source, nested=True))
 

@@ -59,7 +59,7 @@ def _text(cell: object) -> str:
     return str(cell).lower() if type(cell) is bool else str(getattr(cell, "value", cell))  # Errors have a `value`.
 
 
-def read_spreadsheet(source: Source) -> Iterator[pl.DataFrame]:
+def read_spreadsheet(source: Source, may_be_baskets: bool = False) -> Iterator[pl.DataFrame]:
     """Yield the rows of the chosen sheet, or else of the first that is no cover page."""
     try:
         with source.open_seekable() as file:
@@ -72,6 +72,6 @@ def read_spreadsheet(source: Source) -> Iterator[pl.DataFrame]:
     cells: Iterable[Sequence[object]] = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
     rows = ((line, list(map(_text, row))) for line, row in enumerate(cells, 1))
     sample = list(islice(rows, SAMPLE_ROWS + (source.header_line or 0)))
-    header = find_header(source, sample)
+    header = find_header(source, sample, may_be_baskets)
     yield pl.DataFrame(schema=header.schema)
     yield from header.batches(row for row in chain(sample, rows) if row[0] > header.line)

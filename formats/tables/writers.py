@@ -5,7 +5,7 @@ import io
 import shutil
 import tempfile
 from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +15,7 @@ import polars.selectors as cs
 from ...core.errors import DriftmillError
 from ..values.cells import spelled
 
+_HELD_BYTES = 64 << 20
 _FORMULA = r"^\s*[=+@-]"
 # Signed numbers, amounts and phone numbers: digits with punctuation that can call nothing.
 _HARMLESS = (
@@ -75,18 +76,18 @@ def _widen(names: list[str], file: BinaryIO, folder: Path, separator: str) -> No
 
 
 def write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO, folder: Path) -> None:
-    """A Parquet file has one schema, known only after the last batch. So the batches wait on disk until then."""
-    batches = iter(batches)
-    first = list(islice(batches, 2))
+    """A Parquet file has one schema, known only after the last batch. So the batches wait, on disk if they are many."""
+    parts, size = [], 0
     try:
-        if len(first) < 2:
-            (first[0] if first else pl.DataFrame()).write_parquet(file)
-            return
         with tempfile.TemporaryDirectory(dir=folder, prefix=".", suffix=".partial") as waiting:
-            parts = []
-            for number, batch in enumerate(chain(first, batches)):
-                batch.write_ipc(part := Path(waiting, str(number)), compression="lz4")
-                parts.append(pl.scan_ipc(part, glob=False))
-            pl.concat(parts, how="diagonal_relaxed", parallel=False).sink_parquet(file)
+            for number, batch in enumerate(batches):
+                size += 16 * batch.height * batch.width + int(batch.estimated_size())  # That omits the strings' views.
+                if size <= _HELD_BYTES or not number:
+                    parts.append(batch.lazy())
+                else:
+                    batch.write_ipc(part := Path(waiting, str(number)))
+                    parts.append(pl.scan_ipc(part, glob=False))
+            table = pl.concat(parts or [pl.LazyFrame()], how="diagonal_relaxed", parallel=False)
+            table.sink_parquet(file, compression_level=1)  # As small as the default level makes it, in less time.
     except pl.exceptions.PolarsError as error:
         raise DriftmillError(f"cannot write Parquet: {str(error).splitlines()[0]}") from error

@@ -48,11 +48,13 @@ def test_files_as_they_come(read, content):
         (">secret\nACé\n".encode(), r"record 1 \(line 1\), position 3: 'é'"),
         (b">secret\nAC>secret2\nAC\n", "position 3: '>'"),
         (b">secret\n>secret2\nAC\n", r"record 1 \(line 1\) has no bases"),
-        (b"@secret\nACGT\n+\n>>>>\n", "line 1: this is not FASTA"),
+        (b"@secret\nACGT\n+\n>>>>\n", "line 1: this is FASTQ"),
+        (b"secret\nACGT\n", "line 1: this is not FASTA"),
+        (b">secret\nMVLSPADKTNVKAAWGKVGAHAGEYGAEALERMF*\n", r"record 1 \(line 1\) looks like protein"),
         (b"\n", "no FASTA records"),
         (gzip.compress(CLEAN)[:-9], "cut off or corrupt"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_errors_give_the_place_but_no_header(read, content, message):
     with pytest.raises(DriftmillError, match=message) as error:

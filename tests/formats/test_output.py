@@ -49,7 +49,8 @@ def test_lists_in_csv_are_json(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["o.csv", "o.tsv", "o.parquet", "o.jsonl"])
-def test_columns_and_types_may_change_late(tmp_path, name):
+def test_columns_and_types_may_change_late(tmp_path, name, monkeypatch):
+    monkeypatch.setattr("driftmill.formats.tables.writers._HELD_BYTES", 60)
     batches = [{"a": [1], "b": ["x\ny"]}, {"b": ["z"]}, {"c": ["new"], "a": ["text"]}]
     write_table(map(pl.DataFrame, batches), tmp_path / name)
     table = read_table(Source(str(tmp_path / name)))

@@ -22,6 +22,7 @@ from driftmill.formats.baskets.layouts import Layout
 from driftmill.formats.baskets.python_lists import from_lists
 from driftmill.formats.baskets.reader import read_catalogue
 from driftmill.formats.source import Source
+from tests.formats.tables.test_tables import workbook
 
 NAMES = ["whole milk", "crème", "tea", "007"]
 BASKETS = [NAMES[:2], NAMES[1:], NAMES[:1], NAMES[:3], NAMES[2:], NAMES[::2]] * 2
@@ -65,6 +66,9 @@ FILES = {
     ),
     "one name above": lines([["Items"], *BASKETS]),
     "ids before the items": lines([("TID", "Items"), *([f"T{n}", *basket] for n, basket in enumerate(BASKETS))]),
+    "numbered lines": lines([n, *basket] for n, basket in enumerate(BASKETS, 1001)),
+    "numbered lines, no names": lines([[""] * 4, *([n, *basket] for n, basket in enumerate(padded(), 1))]),
+    "title, then names": "Sales in May\n\n" + lines([("item1", "item2", "item3"), *BASKETS]),
     "pandas columns": lines([(0, 1, 2), *padded()]),
     "long": lines([("Order ID", "Product"), *PAIRS]),
     "long, titled": "Sales report\n\n" + lines([("day", " INVOICE_NO", "item"), *(("Mon", *p) for p in PAIRS)], ";"),
@@ -173,6 +177,11 @@ def test_baskets_in_a_workbook(tmp_path, above):
         for number, row in enumerate([*above, *BASKETS]):
             sheet.write_row(number, 0, row)
     assert read(tmp_path, file.getvalue()) == list(map(set, BASKETS))
+
+
+def test_baskets_of_numbers_in_a_workbook(tmp_path):
+    rows = [[7, 8, 9], [1, 2, 3], [1, 2, 4]] * 3
+    assert read(tmp_path, workbook({"S": rows})) == [set(map(str, row)) for row in rows]
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,10 @@ FORMS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": as_csv(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "title with another separator": "Prices, May\n" + as_csv(delimiter=";"),
+    "joined files": as_csv(ROWS[:150]) + as_csv(ROWS[150:]),
+    "totals": as_csv([*ROWS, ["Total", "", "", "56062.5"]]),
     "windows-1252": CLEAN.encode("cp1252"),
     "title": "Prices, by customer\n\n" + CLEAN,
     "title from a spreadsheet": "Prices;;;\n;;;\nExported;2024-01-31;;\n" + as_csv(delimiter=";"),
@@ -138,6 +142,43 @@ def test_commas_in_every_row_do_not_hide_the_separator(saved, separator, title):
     assert read_table(saved(title + as_csv(rows, ["a", "b"], delimiter=separator))).rows() == rows
 
 
+@pytest.mark.parametrize("text", ["£5", "5€", "5°C", "Müller", "O’Neil"])
+def test_one_character_saved_by_windows(saved, text):
+    assert read_table(saved(f"name,city\n{text},Oslo\nAnn,Rome\n".encode("cp1252")))[0, 0] == text
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("山田太郎", "cp932"), ("김민수", "cp949"), ("陳大文臺北市", "big5")])
+def test_east_asian_code_pages(saved, text, encoding):
+    assert read_table(saved(f"name,age\n{text},3\n".encode(encoding)))[0, 0] == text
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ['"Acme, Inc."', '"Orelix, Ltd."', "Bolt Works; Leeds; UK", '"Acme, Inc"'],
+        ["Lee, Ann", "Roe, Bo", "Poe, Cy"],
+        ["Bolt", "Zed", "Acme,Inc", "Orelix,Ltd", "Elm,Co", "Oak,Co", "Fir"],
+        ["1,5", "2,25"],
+        ["Bolt"] * 200 + ["Acme, Inc"],
+    ],
+    ids=range(5),
+)
+@pytest.mark.parametrize("title", ["", "# ours\n", "All our firms\n\n"])
+def test_a_header_with_no_separator_means_one_column(saved, title, lines):
+    table = read_table(saved(title + "\n".join(["firm", *lines])))
+    assert table.to_dict(as_series=False) == {"firm": [line.strip('"') for line in lines]}
+
+
+@pytest.mark.parametrize("names", ["0,1,2", "shop,2023,2024", "shop,1,2,3,4,5,6", "101,205"])
+def test_numbers_that_are_names(saved, names):
+    row = ",".join("x" if name == "shop" else "1" for name in names.split(","))
+    assert read_table(saved(f"{names}\n{row}\n{row}\n")).columns == names.split(",")
+
+
+def test_line_ends_in_a_cell_stay(saved):
+    assert read_table(saved('a,b\r\n"x\r\ny",z\r\n'))[0, 0] == "x\r\ny"
+
+
 def test_stray_quotes_swallow_no_rows(saved):
     rows = [(str(n), '5" disk' if n % 70 == 0 else "x") for n in range(500)]
     assert read_table(saved("a,b\n" + "".join(f"{a},{b}\n" for a, b in rows))).rows() == rows
@@ -166,11 +207,10 @@ def test_a_header_alone_gives_one_empty_batch(saved):
         ("a,b,c\n" + "1,2,3\n" * 200 + "1,2", "line 202 has 2 of 3 cells"),
         ("a,b\n" + "1,2\n" * 200 + ",\n1,2\n", "empty rows, the first on line 202"),
         ("Title\na,b\n1,2\n", "took line 2 as the header"),
-        ("1,2\n3,4\n", "--header-line 0"),
-        ("ann,31\nbob,45\n", "--header-line 0"),
+        ("5.1,iris\n4.9,iris\n", "it has no header"),
         ('{"a":{"b":[1,"x"]}}\n', "all written as text"),
-        ("a,b\nkg,m\n" + "1,2\n" * 9, "looks like units"),
-        ("a,b\nx,1\nTotal,1\n", "looks like totals"),
+        ("a,b\nkg,m\n" + "1,2\n" * 9, "holds units"),
+        ("a,b\nx,1\nTotal,1\n", "holds totals"),
         ('{"a":1}\n{"a":"x"}\n', "'a' holds values of several types"),
         ('{"b":1000000}\n' * 15 + '{"b":"x"}\n', "'b' holds values of several types"),
     ],
@@ -195,10 +235,11 @@ REFUSED = {
     "Parquet file is cut off": parquet()[:-30],
     "not a readable workbook": FORMS["xlsx"][:-99],
     "reaches to ALL1000000": workbook({"S": {0: ["a"], 999_999: [None] * 999 + ["x"]}}),
-    "utf-16-le": "a,b\n1,2\n".encode("utf-16-le"),
+    "this is not text": bytes(range(256)) * 9,
+    "line 1: cannot tell if this is a header .* --header-line 0": "1,2\n3,4\n",
+    "line 2: cannot tell if this is a header": "\nann,31\nbob,45\n",
     "line 3: not a JSON object": '{"a":1}\n\n{"a":\n',
     "line 1: give one object a line": json.dumps({"rows": RECORDS}, indent=1),
-    "name the right --separator": "Prices, May\na;b\n1;2,3\n4;5,6\n",
     "line 1: nested": '{"a":' + "[" * 100_000 + "]" * 100_000 + "}",
     "longer than the limit": gzip.compress(b"a,b\n" + b"x" * (40 << 20), 1),
     "more than the limit of 20,000": ",".join(f"c{n}" for n in range(20_001)),
