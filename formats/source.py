@@ -135,7 +135,7 @@ class Source:
     @contextmanager
     def open_seekable(self) -> Iterator[IO[bytes]]:
         """The decompressed content in a real file, which binary formats need."""
-        if self._is_file:
+        if self.is_file:
             with open(self.path, "rb") as file:
                 if re.match(b"|".join(_BINARY_KINDS.values()), file.peek()):
                     file.seek(0)
@@ -147,13 +147,14 @@ class Source:
             yield copy
 
     @property
-    def _is_file(self) -> bool:
+    def is_file(self) -> bool:
+        """Whether it can be read again, as a pipe cannot."""
         return self.path != "-" and os.path.isfile(self.path)
 
     def _decompressed(self) -> Iterator[bytes]:
         with nullcontext(sys.stdin.buffer) if self.path == "-" else open(self.path, "rb") as file:
             magic, stream = file.read(8), file
-            if self._is_file:
+            if self.is_file:
                 file.seek(0)
             else:
                 stream = _stream(chain([magic], iter(partial(file.read, _BLOCK_BYTES), b"")))
@@ -173,7 +174,7 @@ class Source:
         return next(blocks, b""), [blocks]
 
     def _raw_blocks(self) -> Iterator[bytes]:
-        if self._is_file:
+        if self.is_file:
             yield from self._decompressed()
             return
         first, rest = self._pipe

@@ -29,7 +29,8 @@ def _blocks(source: Source, skip: int) -> Iterator[tuple[int, str]]:
     stream = source.open_utf8()
     line = 1 + sum(1 for _ in islice(stream, skip))
     while block := read_block(stream, source.quote.encode()):
-        yield line, block.decode().rstrip().removesuffix(f"\n{FENCE}")
+        text = re.sub(rb"(?m)^# .*", b"", block) if b"# " in block else block
+        yield line, text.decode().rstrip().removesuffix(f"\n{FENCE}")
         line += block.count(b"\n")
 
 
@@ -60,7 +61,7 @@ def _read_lines(source: Source, is_detected: bool) -> Baskets:
     lines = [line.strip() for line in islice(io.StringIO(source.head), skip, SAMPLE_ROWS) if line.strip()]
     if not source.separator and not any(separator in line for line in lines):  # It was in the title only.
         separator = " "
-    sample = [cells for _, cells in first_rows(source, separator, SAMPLE_ROWS, skip + 1) if cells != [FENCE]]
+    sample = [row for _, row in first_rows(source, separator, SAMPLE_ROWS, skip + 1) if not row[0].startswith(COMMENTS)]
     if is_detected:
         check_no_table(source, sample)
     blocks = _blocks(source, skip)

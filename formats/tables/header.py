@@ -8,7 +8,7 @@ import polars as pl
 
 from ..messages.json_records import MAX_COLUMNS, literal_names
 from ..source import Source
-from .titles import FENCE, NUMBER, Row, is_datum, is_word, reach, titles_of_table
+from .titles import COMMENTS, FENCE, NUMBER, Row, is_datum, is_word, reach, titles_of_table
 
 SAMPLE_ROWS = 100
 BATCH_CELLS = 1 << 19
@@ -48,7 +48,7 @@ class Header:
         if not filled:
             self.source.note(f"skipped empty rows, the first on line {line}", "empty rows")
             return None
-        if cells == [FENCE]:
+        if cells == [FENCE] or (len(cells) < width and cells[0].startswith(COMMENTS)):
             return None
         if filled > width:
             raise self.source.error(

@@ -11,7 +11,7 @@ import polars as pl
 
 from ..source import Source
 from ..values.cells import CURRENCY, MISSING, as_number
-from .titles import NUMBER
+from .titles import NUMBER, is_word
 
 _TOTAL = re.compile(
     r"(?i)((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sum|summe|summa|somme|suma|gesamt(summe)?"
@@ -50,6 +50,8 @@ def _without_units(source: Source, batch: pl.DataFrame) -> pl.DataFrame:
     top = batch.row(0)
     if any(cell and NUMBER.fullmatch(cell) for cell in top):
         return batch
+    if batch.width > 1 and all(re.fullmatch(r"\s*:?-+:?\s*", cell or "") for cell in top):
+        return batch[1:] if _is_left_out(source, "the row under the header", "dashes", is_certain=True) else batch
     columns = _cells(batch.head(_SAMPLE_ROWS))
     words = [first for first, *below in columns if _holds_numbers(below) and re.search(r"[^\s.-]", first)]
     are_units = all(map(_UNIT.fullmatch, words))
@@ -85,23 +87,25 @@ def _adds_up(column: pl.Series, is_whole: bool) -> bool:
 
 
 def _may_be_totals(batch: pl.DataFrame) -> bool:
-    """A last row of numbers, which starts with a word such as Total or with a gap."""
+    """A last row of numbers, which starts with a word such as Total or with a gap. Or a remark on its own."""
     row = [(cell or "").strip() for cell in batch.row(-1)]
     label, *others = [cell for cell in row if cell] or [""]
     are_numbers = not any(re.search(r"[^\W\d]", re.sub(CURRENCY, "", cell)) for cell in others)
-    return are_numbers and batch.width > 1 and (bool(_TOTAL.fullmatch(label)) or not row[0])
+    return are_numbers and batch.width > 1 and (bool(_TOTAL.fullmatch(label)) or not row[0] or not others)
 
 
 def _ends_in_totals(source: Source, end: pl.DataFrame, is_whole: bool) -> bool:
     first, *others = filled = [column for column in end if (column[-1] or "").strip()]
     label = first[-1].strip()
+    among_numbers = _holds_numbers(_cells(first[-_SAMPLE_ROWS:-1].to_frame())[0])
     if not _TOTAL.fullmatch(label):
+        if among_numbers and not others and end.width > 2 and is_word(label) and " " in label:
+            return _is_left_out(source, "the last row", "a remark", is_certain=True)
         is_sum = is_whole and all(column.n_unique() > _FEW_ROWS and _adds_up(column, True) for column in filled)
         return is_sum and _is_left_out(source, "the last row", "totals", is_certain=True)
     if (first[:-1] == first[-1]).any():  # It is a value like any other.
         return False
-    is_certain = _holds_numbers(_cells(first[-_SAMPLE_ROWS:-1].to_frame())[0])
-    is_certain = is_certain or any(_adds_up(column, is_whole) for column in others)
+    is_certain = among_numbers or any(_adds_up(column, is_whole) for column in others)
     return bool(is_certain or others) and _is_left_out(source, f"the last row ({label})", "totals", is_certain)
 
 

@@ -70,6 +70,13 @@ def _gaps(rows: Sequence[Row]) -> list[int]:
     return [at for at, (above, row) in enumerate(pairwise(rows), 1) if row[0] > above[0] + 1]
 
 
+def _names_all_columns(rows: Sequence[Sequence[str]], width: int) -> bool:
+    """Whether the first row is surely a header, so that a row with gaps above it only names groups of columns."""
+    names = {cell.strip() for cell in rows[0]} - {""} if len(rows) > 3 else set()
+    is_plain = all(re.fullmatch(r"(?i)[^\W\d][\w ]{2,}|id", name) for name in names)  # Unlike most units.
+    return len(names) == width and is_plain and heads_numbers(rows[0], rows[1:])
+
+
 def titles_of_table(rows: Sequence[Row]) -> int:
     """How many of a table's filled rows come before its header."""
     lengths = Counter(len(cells) for _, cells in rows)
@@ -79,13 +86,15 @@ def titles_of_table(rows: Sequence[Row]) -> int:
         gap = next(iter(_gaps(rows[:MAX_TITLE_ROWS])), 0)
         return max(_comments(rows), gap if len(" ".join(rows[0][1]).split()) >= _TITLE_WORDS else 0)
     (top_line, top), *below = rows
-    if below and below[0][0] == top_line + 1 and 2 <= len(top) == length - 1 <= len(below[0][1]) - 1:
+    is_short = below and below[0][0] == top_line + 1 and 2 <= len(top) == length - 1 <= len(below[0][1]) - 1
+    if is_short and not top[0].startswith(COMMENTS):
         return 0  # As likely a header with a name missing, which must not cost the row under it.
     for at, (_, cells) in enumerate(rows):
         filled = [cell for cell in cells if cell.strip()]
         comment = cells[0].startswith("#") and len(cells) != length
         narrow = reach(cells) < width and len(filled) <= max(2, width // 2)
-        if not (comment or narrow or len(filled) <= width // 3):
+        groups = len(filled) < width and _names_all_columns([cells for _, cells in rows[at + 1 :]], width)
+        if not (comment or narrow or groups or len(filled) <= width // 3):
             # A row with numbers is data, so the first row was the header after all.
             return 0 if any(map(is_datum, filled)) else at
     return 0

@@ -27,6 +27,7 @@ def rows(tmp_path):
         ";kg;€\n" + BODY,
         "text;[per day];km/h\n" + BODY,
         "-;kg;\n" + BODY,
+        "---;-;-\n" + BODY,
         BODY + "Total;10;4.012\n",
         BODY + "\nGrand total:;;4.012,00 €\n\n",
         BODY + ";10;4012\n",
@@ -57,6 +58,12 @@ def test_asked_about_where_likely(rows, body):
 )
 def test_data_stays(rows, body, caplog):
     assert rows(HEADER + body) == 5 and not caplog.text
+
+
+def test_lines_around_a_narrow_table(rows):
+    body = "".join(f"{n},tea,2\n" for n in range(5))
+    assert rows("sep=,\norder,item,count\n" + body) == rows("Sale,,Amount\norder,item,count\n" + body) == 5
+    assert rows(f"order,item,count\n{body}# May\n{body}\nExported on 1 May 2024\n") == 10
 
 
 def test_totals_of_many_batches(rows, monkeypatch):

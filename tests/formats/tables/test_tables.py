@@ -85,6 +85,7 @@ FORMS = {
     "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "title with another separator": "Prices, May\n" + as_csv(delimiter=";"),
+    "sep line and comment": "sep=,\n" + as_csv(ROWS[:150]) + "# May\n" + as_csv(ROWS[151:], ROWS[150]),
     "joined files": as_csv(ROWS[:150]) + as_csv(ROWS[150:]),
     "totals": as_csv([*ROWS, ["Total", "", "", "56062.5"]]),
     "windows-1252": CLEAN.encode("cp1252"),
