@@ -52,6 +52,7 @@ def command(
     from msgspec.structs import replace
 
     from ..formats.baskets.layouts import Layout
+    from ..topology.backends import files
     from ..topology.backends.kafka import feeding
     from ..topology.config import KafkaConfig
     from ..topology.monitoring.logs import configure_logging
@@ -68,16 +69,16 @@ def command(
     settings = config.kafka if config else KafkaConfig()
     settings = replace(settings, bootstrap_servers=kafka or settings.bootstrap_servers)
     summary: Summary = {}
-    messages: Iterable[feeding.Keyed]
+    messages: Iterable[files.Keyed]
     if baskets or items:
         from ..batch.itemsets.streaming.feeding import messages as basket_messages
 
         values, summary = basket_messages(source, Source(items) if items else None, item_epsilon, **layout)
         messages = ((value, None) for value in values)
     elif is_fasta:
-        messages = feeding.fasta_messages(source)
+        messages = files.fasta_messages(source)
     else:
-        messages = feeding.table_messages(source, key, Layout(**layout).holds_items)
+        messages = files.table_messages(source, key, Layout(**layout).holds_items)
     with progress("messages") as advance:
         sent = asyncio.run(feeding.feed(settings, topic, messages, bool(key), rate, advance))
     return {"topic": topic, "rows": summary.get("baskets", sent), "messages": sent, **summary}

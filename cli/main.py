@@ -9,7 +9,7 @@ from ..core.errors import DriftmillError
 
 COMMANDS = (
     *("demo", "learn", "predict", "itemsets", "rules", "randomize", "dedupe", "anonymize"),
-    *("run", "feed", "status", "reset", "pin"),
+    *("check", "run", "feed", "status", "replay", "reset", "pin"),
 )
 
 

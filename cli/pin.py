@@ -27,7 +27,7 @@ def command(config: "Config", job: str, version: str | None) -> Summary:
 
     if config.job(job).kind != "learn":
         raise DriftmillError(f"{job} is no learn job, so it has no models")
-    with redis_of(config) as client:
+    with redis_of(config, job) as client:
         models = RedisModels(client, job)
         current = models.current_version()
         if version == "latest":

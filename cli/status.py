@@ -18,5 +18,8 @@ def command(config: "Config") -> Summary:
     """Show what each job in CONFIG has saved."""
     from ..topology.monitoring.status import job_status
 
-    with redis_of(config) as client:
-        return {"jobs": {name: job_status(client, job) for name, job in config.jobs.items()}}
+    jobs = {}
+    for name, job in config.jobs.items():
+        with redis_of(config, name) as client:
+            jobs[name] = job_status(client, job)
+    return {"jobs": jobs}

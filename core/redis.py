@@ -84,8 +84,9 @@ def _deployment(url: SplitResult, job: str, options: dict[str, Any]) -> tuple[di
 def _ask_any(nodes: list[Address], options: dict[str, Any], ask: Callable[[redis.Redis], Address]) -> Address:
     causes = []
     for host, port in nodes.copy():
+        options = options | {"host": host, "port": port}
         try:
-            with redis.Redis.from_pool(redis.ConnectionPool(**options | {"host": host, "port": port})) as node:
+            with redis.Redis.from_pool(redis.ConnectionPool(**options)) as node:
                 primary = ask(node)
         except redis.AuthenticationError:
             raise

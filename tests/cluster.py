@@ -8,18 +8,18 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import repeat
 from pathlib import Path
 
 import confluent_kafka
 import msgspec
 import redis
+from kafka import KafkaAdminClient
 
 from driftmill.models.serving.registry import job_key
-from driftmill.topology.backends.kafka import clients
+from driftmill.topology.backends.kafka.admin import KafkaAdmin
 from driftmill.topology.backends.kafka.broker import job_topics
-from driftmill.topology.backends.redis import connect
 from driftmill.topology.config import KafkaConfig, RedisConfig, parse_config
 from driftmill.topology.monitoring.status import job_status
 from driftmill.topology.runtime.progress import job_parts
@@ -136,7 +136,10 @@ class Cluster:
 
     @property
     def redis(self):
-        return connect(RedisConfig(url=self.redis_url))
+        return RedisConfig(url=self.redis_url).client(next(iter(self.jobs), ""))
+
+    def admin(self):
+        return closing(KafkaAdminClient(bootstrap_servers=self.kafka))
 
     def name(self, what):
         return f"{self._prefix}-{what}"
@@ -154,8 +157,7 @@ class Cluster:
 
     def create_topic(self, topic, partitions=1):
         if not MOCK_KAFKA:
-            clients.create_topics(
-                KafkaConfig(bootstrap_servers=self.kafka),
+            KafkaAdmin(KafkaConfig(bootstrap_servers=self.kafka)).create(
                 {topic: {"num_partitions": partitions, "configs": {"max.message.bytes": str(64 << 20)}}},
             )
 
@@ -236,5 +238,5 @@ class Cluster:
             for name in client.scan_iter(f"driftmill:{{{self._prefix}*", count=10_000):
                 client.delete(name)
         if self.kafka == KAFKA:
-            with clients.admin(KafkaConfig(bootstrap_servers=self.kafka)) as admin:
+            with self.admin() as admin:
                 admin.delete_topics([topic for topic in admin.list_topics() if topic.startswith(self._prefix)])

@@ -6,6 +6,7 @@ import ssl
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -14,12 +15,18 @@ from redis import Redis
 
 from ..core.errors import DriftmillError
 from ..core.redis import connect
+from ..formats.messages.registry import RegistryConfig
 from .jobs import KINDS, job_class
 from .runtime.job import JOB_PATTERN, Job, JobSettings
 
 T = TypeVar("T")
 
 _INPUT_SETTINGS = ("record", "start", "start_from")  # They say how rows are found, not what is made of them.
+_TOKEN_KEYS = {"OAUTHBEARER": ("token_url", "client_id", "client_secret"), "AWS_MSK_IAM": ("aws_region",)}
+_FIXED_OPTIONS = {
+    *("group.id", "enable.auto.commit", "auto.offset.reset", "enable.partition.eof", "partition.assignment.strategy"),
+    *("enable.idempotence", "acks", "request.required.acks", "transactional.id"),
+}
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -32,13 +39,27 @@ class KafkaConfig(Section, frozen=True):
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] = "PLAIN"
     username: str | None = None
     password: str | None = None
+    token_url: Annotated[str, msgspec.Meta(pattern=r"^https?://")] | None = None
+    client_id: str | None = None
+    client_secret: str | None = None
+    scope: str | None = None
+    aws_region: str | None = None
+    group_prefix: str = "driftmill."
+    options: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
         if (self.username is None) != (self.password is None):
             raise ValueError("username and password go together")
+        for mechanism, keys in _TOKEN_KEYS.items():
+            if any((getattr(self, key) is None) == (self.sasl_mechanism == mechanism) for key in keys):
+                raise ValueError(f'sasl_mechanism = "{mechanism}" and {", ".join(keys)} go together')
+        if self.username and self.sasl_mechanism in _TOKEN_KEYS:
+            raise ValueError(f"{self.sasl_mechanism} takes no username")
+        if fixed := sorted(_FIXED_OPTIONS.intersection(self.passed_through)):
+            raise ValueError(f"options: the delivery guarantees rest on {fixed[0]}, so it cannot be set")
         for file in filter(None, (self.ca_file, self.cert_file, self.key_file)):
             if not self.tls:
                 raise ValueError("certificate files need tls = true")
@@ -57,15 +78,37 @@ class KafkaConfig(Section, frozen=True):
             context.load_cert_chain(self.cert_file, self.key_file, password="")  # Never prompt.
         return context
 
+    def group(self, name: str) -> str:
+        return self.group_prefix + name
+
+    @property
+    def passed_through(self) -> dict[str, str]:
+        return dict(_dotted(self.options, ""))
+
+    @property
+    def logs_in(self) -> bool:
+        return bool(self.username) or self.sasl_mechanism in _TOKEN_KEYS
+
     @property
     def protocol(self) -> str:
-        return ("SASL_" if self.username else "") + ("SSL" if self.tls else "PLAINTEXT")
+        return ("SASL_" if self.logs_in else "") + ("SSL" if self.tls else "PLAINTEXT")
+
+
+def _dotted(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    """TOML reads `linger.ms = 5`, without quotes, as a table within a table."""
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, str(value).lower() if isinstance(value, bool) else str(value)
 
 
 class RedisConfig(Section, frozen=True):
     url: str = "redis://127.0.0.1:6379/0"
     password: str | None = None
     ca_file: str | None = None
+    replicas: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    assume_durable: bool = False
 
     def __post_init__(self) -> None:
         if self.ca_file and not self.url.startswith("rediss"):
@@ -88,6 +131,7 @@ class _File(Section, frozen=True):
     kafka: KafkaConfig = KafkaConfig()
     redis: RedisConfig = RedisConfig()
     web: WebConfig = WebConfig()
+    schema_registry: RegistryConfig | None = None
 
 
 @dataclass(frozen=True)
@@ -142,6 +186,7 @@ class Config:
     redis: RedisConfig
     web: WebConfig
     jobs: dict[str, JobConfig]
+    schema_registry: RegistryConfig | None = None
 
     def job(self, name: str) -> JobConfig:
         if name not in self.jobs:
@@ -169,9 +214,15 @@ def parse_config(tables: dict[str, Any]) -> Config:
             raise DriftmillError(f"jobs.{name}: kind must be one of {', '.join(KINDS)}")
         settings = {key: value for key, value in table.items() if key != "kind"}
         job = jobs[name] = JobConfig(name, kind, _convert(settings, job_class(kind).Settings, f"jobs.{name}"))
+        if job.settings.start_from and not job.job_class.stateful:
+            raise DriftmillError(f"jobs.{name}: start_from is for jobs that keep state")
+        try:
+            _ = job.settings.start_ms
+        except ValueError:
+            raise DriftmillError(f'jobs.{name}: start must be "earliest", "latest" or an ISO 8601 time') from None
         if len(set(job.inputs.values())) < len(job.inputs):
             raise DriftmillError(f"jobs.{name}: each of its inputs needs a topic of its own")
-    return Config(file.kafka, file.redis, file.web, jobs)
+    return Config(file.kafka, file.redis, file.web, jobs, file.schema_registry)
 
 
 def _convert(table: dict[str, Any], struct: type[T], place: str) -> T:
@@ -191,6 +242,8 @@ def _expand(value: Any) -> Any:
         return {key: _expand(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_expand, value))
+    if isinstance(value, date):  # TOML's own dates and times.
+        return value.isoformat()
     return re.sub(r"\$\{(\w+)\}", _variable, value) if isinstance(value, str) else value
 
 

@@ -1,10 +1,10 @@
 """A worker process on Kafka and Redis, in either role."""
 
 import asyncio
-import hashlib
 from typing import Any
 
 from ..core.errors import DriftmillError
+from ..formats.messages.registry import SchemaRegistry
 from .backends.kafka import clients
 from .backends.kafka.broker import KafkaBroker
 from .backends.kafka.shards import ShardAgent
@@ -20,11 +20,11 @@ async def run_worker(config: Config) -> dict[str, Any]:
     """Own or stand by for each stateful job, and take a share of each stateless one, until a signal comes."""
     stop = stop_on_signals()
     async with faust_app("driftmill", config.web) as app:
-        runners = {}
+        runners, registry = {}, SchemaRegistry(config.schema_registry) if config.schema_registry else None
         for name, job in config.jobs.items():
             health = Health(name)
             broker, store = KafkaBroker(config.kafka, job, health), RedisStore(config.redis, job, health)
-            runners[name] = Runner(app, job, broker, store, health)
+            runners[name] = Runner(app, job, broker, store, health, registry)
 
         def view() -> dict[str, Any]:
             return {"jobs": {name: runner.view() for name, runner in runners.items()}}
@@ -45,13 +45,9 @@ async def run_shard(config: Config) -> dict[str, Any]:
         "topic_disable_leader": True,
         "table_standby_replicas": 0,  # Gives round-robin assignment.
         "consumer_auto_offset_reset": "latest",  # An owner asks again for what it still needs.
-        "broker_session_timeout": 6,
-        "broker_heartbeat_interval": 0.5,
         "stream_buffer_maxsize": 64,
     }
-    # Workers that serve the same jobs form one group.
-    group = clients.group_name("shards." + hashlib.sha256(" ".join(sorted(jobs)).encode()).hexdigest()[:12])
-    async with faust_app(group, config.web, options) as app:
+    async with faust_app(clients.shard_group(config.kafka, jobs), config.web, options) as app:
         healths = {name: Health(name) for name in jobs}
         brokers = {name: KafkaBroker(config.kafka, job, healths[name]) for name, job in jobs.items()}
         agents = {name: ShardAgent(app, config.kafka, job, healths[name]) for name, job in jobs.items()}

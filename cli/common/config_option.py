@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ...core.errors import DriftmillError
-
 if TYPE_CHECKING:
     import redis
 
@@ -28,13 +26,14 @@ config_option = click.option(
 
 
 @contextmanager
-def redis_of(config: "Config") -> Iterator["redis.Redis"]:
+def redis_of(config: "Config", job: str) -> Iterator["redis.Redis"]:
+    """A client for the job's keys."""
     import redis
 
-    from ...topology.backends.redis import connect
+    from ...topology.backends.redis import refusal
 
     try:
-        with connect(config.redis) as client:
+        with config.redis.client(job) as client:
             yield client
     except redis.RedisError as error:
-        raise DriftmillError(f"Redis: {error}") from error
+        raise refusal(error) from error

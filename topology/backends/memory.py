@@ -1,6 +1,7 @@
 """The topology with no servers: the same runner and agents, on topics and a store in memory."""
 
 import asyncio
+import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
@@ -9,29 +10,41 @@ from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any, TypeVar
 
+from ...core.clock import StreamClock
+from ...formats.messages.registry import SchemaRegistry
 from ...models.serving.registry import RedisModels, job_key
 from ..config import JobConfig, WebConfig, parse_config
 from ..monitoring.health import Health
 from ..runtime.app import dashboard_url, faust_app, start, supervise
 from ..runtime.context import Changes, Output
-from ..runtime.rows import Batch
+from ..runtime.ordering import record_times
+from ..runtime.replay import ASKED, REPLAY
+from ..runtime.rows import Batch, LocalMessage, PlacedMessage
 from ..runtime.runner import Runner
 from .protocols import Offsets
 
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
-class LocalMessage:
-    value: bytes | None
-    _key: bytes | None
-    _time_ms: int
+@dataclass
+class _Placed:
+    message: LocalMessage
+    at: int
+
+    def value(self) -> bytes | None:
+        return self.message.value
 
     def key(self) -> bytes | None:
-        return self._key
+        return self.message.key()
 
     def timestamp(self) -> tuple[int, int]:
-        return 1, self._time_ms
+        return self.message.timestamp()
+
+    def partition(self) -> int:
+        return 0
+
+    def offset(self) -> int:
+        return self.at
 
 
 @dataclass
@@ -49,7 +62,10 @@ class Topic:
 class LocalTopology:
     """Jobs, given as their `[jobs]` tables. Each `run` resumes from the checkpoints of the last."""
 
-    def __init__(self, jobs: dict[str, dict[str, Any]], batch_messages: int = 10_000) -> None:
+    def __init__(
+        self, jobs: dict[str, dict[str, Any]], batch_messages: int = 10_000, registry: SchemaRegistry | None = None
+    ) -> None:
+        self.registry = registry
         self.config = parse_config({"jobs": jobs})
         self.batch_messages = batch_messages
         self.topics: dict[str, Topic] = defaultdict(Topic)
@@ -86,7 +102,9 @@ class LocalTopology:
 
         def idle() -> bool:
             jobs = self.runners.items()
-            return all(runner.held or (name in self._spouts and self._spouts[name].idle) for name, runner in jobs)
+            return all(
+                run.held or run.failure or (name in self._spouts and self._spouts[name].idle) for name, run in jobs
+            )
 
         calm = 0
         while calm < 3:
@@ -106,7 +124,9 @@ class LocalTopology:
             for spout in self._spouts.values():
                 spout.idle = False
             for name, job in self.config.jobs.items():
-                self.runners[name] = Runner(app, job, _Broker(self, job), _Store(self, name), Health(name))
+                self.runners[name] = Runner(
+                    app, job, _Broker(self, job), _Store(self, name), Health(name), self.registry
+                )
             await start(app, web, self.view, self.runners)
             self.url = dashboard_url(app) if web else None
             driver = asyncio.ensure_future(drive())
@@ -115,6 +135,9 @@ class LocalTopology:
                 await supervise((run(runner, stop) for runner in self.runners.values()), stop)
             finally:
                 driver.cancel()
+            for runner in self.runners.values():
+                if runner.failure:
+                    raise runner.failure
             if driver.done() and not driver.cancelled():
                 driver.result()
             return self.view()
@@ -131,7 +154,7 @@ class _Spout:
         self.offsets = {topic: dict(offsets.get(topic, {0: 0})) for topic in job.inputs.values()}
         self.watermark_ms = 0
         self.idle = False
-        self._time_ms = dict.fromkeys(self.offsets, 0)
+        self._clocks = {topic: StreamClock() for topic in self.offsets} if len(self.offsets) > 1 else {}
 
     async def poll(self) -> list[Batch]:
         batches = []
@@ -139,11 +162,13 @@ class _Spout:
             topic, offset = self._topology.topics[name], self.offsets[name][0]
             if messages := topic.messages[offset - topic.start : offset - topic.start + self._topology.batch_messages]:
                 end = self.offsets[name][0] = offset + len(messages)
-                self._time_ms[name] = messages[-1].timestamp()[1]
+                if self._clocks:
+                    self._clocks[name].advance(record_times(messages))
                 values = [message.value for message in messages]
                 batches.append(Batch(role, name, messages, values, [0] * len(messages), range(offset, end)))
-        behind = [time_ms for name, time_ms in self._time_ms.items() if self._unread(name)]
-        self.watermark_ms = min(behind) if behind else max(self._time_ms.values())
+        times_ms = {name: max(clock.now_ms, 0) for name, clock in self._clocks.items()}
+        behind = [time_ms for name, time_ms in times_ms.items() if self._unread(name)]
+        self.watermark_ms = min(behind) if behind else max(times_ms.values(), default=0)
         self.idle = not batches
         await asyncio.sleep(0.02 if self.idle else 0)
         return batches
@@ -173,6 +198,29 @@ class _Broker:
 
     async def has_sent(self) -> bool:
         return any(self._topology.topics[f"{self._job.name}.{output}"].end for output in self._job.job_class.outputs)
+
+    async def start_offsets(self) -> Offsets:
+        settings, offsets = self._job.settings, {}
+        for name in self._job.inputs.values() if settings.start != "earliest" else ():
+            topic = self._topology.topics[name]
+            later = record_times(topic.messages) >= (math.inf if settings.start_ms is None else settings.start_ms)
+            offsets[name] = {0: topic.start + int(later.argmax()) if later.any() else topic.end}
+        if not self._job.job_class.stateful and self._job.name not in self._topology._spouts:
+            self.spout(offsets)
+        return offsets
+
+    async def lag(self, offsets: Offsets) -> int | None:
+        ends = {name: self._topology.topics[name].end for name in self._job.inputs.values()}
+        return sum(end - offsets.get(name, {}).get(0, 0) for name, end in ends.items())
+
+    async def end_offsets(self, topic: str) -> dict[int, int]:
+        return {0: self._topology.topics[topic].end}
+
+    async def reread(
+        self, topic: str, stretches: Mapping[int, range], use: Callable[[Iterable[PlacedMessage]], T]
+    ) -> T:
+        log = self._topology.topics[topic]
+        return use(_Placed(log.messages[at - log.start], at) for at in stretches[0] if at >= log.start)
 
     @asynccontextmanager
     async def ownership(self) -> AsyncIterator[Callable[[], bool]]:
@@ -212,6 +260,15 @@ class _Store:
                     fields.pop(part, None)
                 else:
                     fields[part] = value
+
+    async def publish(self, name: str, fields: Mapping[str, bytes]) -> None:
+        self._hashes[self._job, name].update(fields)
+
+    async def report(self, report: Mapping[str, Any] | None, stopped: bool = False) -> None:
+        pass
+
+    async def replay_request(self) -> str | None:
+        return self._hashes.get((self._job, REPLAY), {}).pop(ASKED, b"").decode() or None
 
     async def count(self, counts: Mapping[str, int]) -> bool:
         return True

@@ -17,10 +17,23 @@ class Health:
         self._outages: dict[str, str] = {}
         #: Faults of data or config, by name.
         self.faults: dict[str, str] = {}
+        self._stopped = False
         self.beat()
 
     def beat(self) -> None:
         self._last_beat = time.monotonic()
+
+    @property
+    def idle_s(self) -> float:
+        return time.monotonic() - self._last_beat
+
+    def stop(self, name: str, cause: str, restart_may_help: bool) -> None:
+        """The job has ended, so it waits for nothing, and owes no progress."""
+        self._stopped, self._outages = True, {name: cause} if restart_may_help else {}
+        self.faults = {name: cause}
+
+    def waits_for(self, service: str) -> bool:
+        return service in self._outages
 
     def down(self, service: str, cause: object) -> None:
         if service not in self._outages:
@@ -43,24 +56,27 @@ class Health:
 
     def view(self) -> dict[str, Any]:
         trouble, faults = self.trouble, self.faults.copy()
-        problem = "; ".join(filter(None, (trouble, *faults.values())))
+        problem = "; ".join(dict.fromkeys(filter(None, (trouble, *faults.values()))))
         return {"healthy": trouble is None, "problem": problem or None, "problems": faults}
 
     @property
     def trouble(self) -> str | None:
         """Why the health check fails, if it does."""
-        idle_s = time.monotonic() - self._last_beat
-        stalled = f"no progress for {idle_s:.0f} s" if idle_s > STALLED_AFTER_S else None
+        stalled = (
+            f"no progress for {self.idle_s:.0f} s" if self.idle_s > STALLED_AFTER_S and not self._stopped else None
+        )
         return next(iter(self._outages.copy().values()), stalled)
 
     async def wait_out(self, service: str, outage: tuple[type[Exception], ...], call: Callable[[], T]) -> T:
         """Run a blocking call in a thread, again and again while it fails with an `outage` error."""
-        while True:
-            try:
-                result = await asyncio.to_thread(call)
-            except outage as error:
-                self.down(service, error)
-                await asyncio.sleep(0.5)
-            else:
-                self.up(service)
-                return result
+        try:
+            while True:
+                try:
+                    result = await asyncio.to_thread(call)
+                except outage as error:
+                    self.down(service, error)
+                    await asyncio.sleep(0.5)
+                else:
+                    return result
+        finally:
+            self.up(service)

@@ -14,7 +14,9 @@ _FIXED = {
     "dead_letters": ("dead_letters", "counter", "Rows sent to the dead-letter topic."),
     "lag": ("lag_messages", "gauge", "Messages that wait in the job's topics."),
     "saved_at": ("saved_timestamp_seconds", "gauge", "When the job last saved its state."),
+    "ready": ("ready", "gauge", "1 once the job can do its work, or stands by."),
 }
+_NESTED = ("model", "served", "served_constant")
 
 
 def _numbers(figures: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
@@ -22,8 +24,8 @@ def _numbers(figures: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
     for name, value in figures.items():
         if isinstance(value, int | float):
             yield prefix + name, value
-        elif name == "model" and isinstance(value, dict):
-            yield from _numbers(value, "model_")
+        elif prefix + name in _NESTED and isinstance(value, dict):
+            yield from _numbers(value, f"{prefix}{name}_")
 
 
 class JobMetrics(Collector):
@@ -45,6 +47,13 @@ class JobMetrics(Collector):
             add("role", "gauge", "1 for this worker's role in the job.", 1, labels | {"role": job["role"]})
             for figure, value in _numbers(job):
                 add(*_FIXED.get(figure, (figure, "gauge", f"The job's figure {figure}.")), value, labels)
+            problems = job.get("problems", {})
+            add("problems", "gauge", "Faults of data or config, which a restart will not mend.", len(problems), labels)
+            for cause in problems:
+                add("problem", "gauge", "1 for each such fault.", 1, labels | {"cause": cause})
+            for column, change in (job.get("input_drift") or {}).items():
+                drift = labels | {"column": column, "change": change}
+                add("input_drift", "gauge", "1 for each served column that is unlike the training window's.", 1, drift)
             for edge in job["edges"]:
                 ends = labels | {"from": edge["from"], "to": edge["to"]}
                 add("edge_rows", "counter", "Rows that have crossed from one agent to the next.", edge["rows"], ends)

@@ -100,10 +100,9 @@ async def unless_stopped(work: Awaitable[Any], stop: asyncio.Event) -> bool:
 
 
 async def supervise(work: Iterable[Awaitable[Any]], stop: asyncio.Event) -> None:
-    """Wait for `stop` or for any of the work to end, give the rest a moment to save, and raise the first error."""
+    """Wait for `stop`, and give the work a moment to save. If all of it fails, raise the first error."""
     tasks = [asyncio.ensure_future(item) for item in work]
-    stopped = asyncio.ensure_future(stop.wait())
-    await asyncio.wait([*tasks, stopped], return_when=asyncio.FIRST_COMPLETED)
+    await unless_stopped(asyncio.wait(tasks), stop)
     stop.set()
     done, late = await asyncio.wait(tasks, timeout=STOP_GRACE_S)
     if late:
@@ -111,5 +110,6 @@ async def supervise(work: Iterable[Awaitable[Any]], stop: asyncio.Event) -> None
         for task in late:
             task.cancel()
         await asyncio.wait(late, timeout=5)
-    for task in done:
-        task.result()
+    errors = [error for task in tasks if task in done and (error := task.exception())]
+    if len(errors) == len(tasks):
+        raise errors[0]

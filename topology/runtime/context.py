@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
+from ...formats.messages.registry import SchemaRegistry
 from ...models.serving.registry import RedisModels
 from ..monitoring.health import Health
 from .agents import Agent, Agents
@@ -56,7 +57,8 @@ class Context:
         #: The remote shards, or None if the job is to do that work itself.
         self.shards = shards
         self.reader = reader
-        #: Record time up to which every partition of every input has been read; see `Job.in_time_order`.
+        self.registry: SchemaRegistry | None = None
+        #: With several inputs, the record time up to which all have been read. No odd stamp moves it.
         self.watermark_ms = 0
         #: Messages that are still unread after those being taken, if known.
         self.lag: int | None = None

@@ -33,7 +33,7 @@ class JobSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     #: The field of an envelope that holds the row.
     record: str | None = None
     #: Where a job with no saved state begins: `earliest`, `latest` or a time.
-    start: Annotated[str, msgspec.Meta(pattern=r"^(earliest|latest|\d{4}-.*)$")] = "earliest"
+    start: str = "earliest"
     #: A file of history, which a job with no saved state reads before its topics.
     start_from: str | None = None
 
@@ -81,14 +81,14 @@ class Job(ABC, Generic[S]):
         return {EVENTS: settings.topic}
 
     @classmethod
+    def shared_outputs(cls, settings: S) -> tuple[str, ...]:
+        """Other jobs' topics that this one also sends to, by their full names."""
+        return ()
+
+    @classmethod
     def record(cls, settings: S, role: str) -> str | None:
         """The field of an envelope that holds the rows of an input."""
         return settings.record if role == EVENTS else None
-
-    @classmethod
-    def in_time_order(cls, settings: S) -> bool:
-        """Whether to merge all partitions by record time, and keep `context.watermark_ms`."""
-        return cls.stateful
 
     @classmethod
     def shard(cls, settings: S) -> Callable[[Any], Any]:

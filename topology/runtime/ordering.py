@@ -1,55 +1,96 @@
 """Merges partitions by record time, so that a backlog is read in the order in which it was written."""
 
-import heapq
-import math
-from collections import deque
-from collections.abc import Iterable
-from operator import itemgetter
+from collections.abc import Sequence
+from operator import itemgetter, methodcaller
 from typing import Generic, TypeVar
 
+import numpy as np
+import polars as pl
+
+from ...core.clock import NEVER, Times
 from .rows import Message
 
 M = TypeVar("M", bound=Message)
 Place = tuple[str, int]  # topic, partition
 
-MAX_HELD = 20_000  # Messages of one partition, beyond which it should not be fetched from.
+_HELD_BYTES, _LEAST_LANE_BYTES = 128 << 20, 2 << 20  # Beyond its share, a partition should not be fetched from.
+_OVERHEAD_BYTES = 400  # What a message takes in memory beside its value.
+_LOOK_AHEAD = 63
+_NONE: Times = np.empty(0, np.int64)
+
+
+def record_times(messages: Sequence[Message]) -> Times:
+    return np.fromiter(map(itemgetter(1), map(methodcaller("timestamp"), messages)), np.int64, len(messages))
+
+
+class _Lane(Generic[M]):
+    """One partition's held messages. The first of them have a turn: the time at which each is released.
+
+    A turn is the message's stamp, or less if most that follow it are older. So a stamp in the future does not hold
+    its partition back until all others have ended.
+    """
+
+    def __init__(self) -> None:
+        self.messages: list[M] = []
+        self.bytes = 0
+        self.turns = self.stamps = _NONE  # `stamps` are of the messages that have no turn yet.
+        self.reached_ms = NEVER
+        self.at_end = False
+
+    def give_turns(self, to_all: bool) -> None:
+        stamps, count = self.stamps, len(self.stamps) - (0 if to_all else _LOOK_AHEAD)
+        if count <= 0:
+            return
+        self.stamps = stamps[count:]
+        if (stamps[1:] < stamps[:-1]).any():
+            following = pl.Series(stamps[::-1]).rolling_quantile(0.5, "lower", _LOOK_AHEAD, min_samples=1)
+            stamps = np.minimum(stamps, following.cast(pl.Int64).to_numpy()[::-1])
+        self.turns = np.maximum.accumulate(np.append(self.turns, stamps[:count]))
+        self.reached_ms = int(self.turns[-1])
+
+    def take(self, horizon_ms: int) -> tuple[list[M], Times]:
+        count = int(self.turns.searchsorted(horizon_ms, "right"))
+        taken, turns, self.turns = self.messages[:count], self.turns[:count], self.turns[count:]
+        if count:
+            self.bytes -= self.bytes * count // len(self.messages)
+            del self.messages[:count]
+        return taken, turns
 
 
 class TimeOrder(Generic[M]):
     """Holds a message back while a partition with unread messages has not reached its time."""
 
     def __init__(self) -> None:
-        #: No message that has been written is unreleased and older than this, if each partition's times rise.
-        self.watermark_ms = 0
-        self._held: dict[Place, deque[tuple[int, M]]] = {}
-        self._reached_ms: dict[Place, int] = {}
-        self._at_end: set[Place] = set()
+        self._lanes: dict[Place, _Lane[M]] = {}
 
-    def add(self, place: Place, messages: Iterable[M] = ()) -> None:
+    def add(self, place: Place, messages: Sequence[M] = (), value_bytes: int = 0) -> None:
         """A partition counts from its first mention on."""
-        held = self._held.setdefault(place, deque())
-        new = [(message.timestamp()[1], message) for message in messages]
-        so_far = self._reached_ms[place] if held else 0
-        self._reached_ms[place] = max([so_far, *map(itemgetter(0), new)])
-        held += new
-        self._at_end.discard(place)
+        lane = self._lanes.get(place) or self._lanes.setdefault(place, _Lane())
+        lane.messages += messages
+        lane.stamps = np.append(lane.stamps, record_times(messages))
+        lane.bytes += value_bytes + _OVERHEAD_BYTES * len(messages)
+        lane.at_end = False
 
     def reached_end(self, place: Place) -> None:
-        self._at_end.add(place)
+        self._lanes[place].at_end = True
 
     def holds(self, place: Place) -> bool:
-        return bool(self._held.get(place))
+        return place in self._lanes and bool(self._lanes[place].messages)
 
-    def full(self) -> set[Place]:
-        return {place for place, held in self._held.items() if len(held) > MAX_HELD}
+    def full(self, share: float = 1) -> set[Place]:
+        """The partitions that hold more than this share of their room."""
+        room = share * max(_HELD_BYTES // max(len(self._lanes), 1), _LEAST_LANE_BYTES)
+        return {place for place, lane in self._lanes.items() if lane.bytes > room}
 
     def release(self) -> list[M]:
-        behind = [time_ms for place, time_ms in self._reached_ms.items() if place not in self._at_end]
-        horizon_ms = min(behind, default=math.inf)
-        self.watermark_ms = min(behind) if behind else max(self._reached_ms.values(), default=0)
-        runs: list[list[tuple[int, M]]] = []
-        for held in self._held.values():
-            runs.append(run := [])
-            while held and held[0][0] <= horizon_ms:
-                run.append(held.popleft())
-        return [message for _, message in heapq.merge(*runs, key=itemgetter(0))]
+        crowded = self.full(0.5)  # Nothing more may come to look ahead at.
+        for place, lane in self._lanes.items():
+            lane.give_turns(lane.at_end or place in crowded)
+        behind = [lane.reached_ms for lane in self._lanes.values() if not lane.at_end]
+        horizon_ms = min(behind, default=np.iinfo(np.int64).max)
+        runs = [lane.take(horizon_ms) for lane in self._lanes.values() if len(lane.turns)]
+        if len(runs) < 2:
+            return runs[0][0] if runs else []
+        messages = [message for run, _ in runs for message in run]
+        order = np.concatenate([turns for _, turns in runs]).argsort(kind="stable")
+        return list(map(messages.__getitem__, order.tolist()))

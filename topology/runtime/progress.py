@@ -14,6 +14,7 @@ from .context import Output
 PROGRESS, OUTBOX, STATUS, RESET = "progress", "outbox", "status", "reset"
 PART = "part:"  # Prefixes the names of the job's own parts.
 _AFRESH = "`driftmill reset` starts the job afresh"
+RECREATED = "the topic {} was recreated, so the job's offsets mean nothing; " + _AFRESH
 
 
 class Progress(msgspec.Struct):
@@ -23,13 +24,16 @@ class Progress(msgspec.Struct):
     rows_in: dict[str, int] = {}  # by topic
     dead_letters: dict[str, int] = {}  # by topic
     recent_dead_letters: list[dict[str, Any]] = []
+    replayed: dict[str, int] = {}  # by topic
+    round: int = 0  # See `replay`.
+    start_file: str = ""
 
 
 class Checkpoint(msgspec.Struct):
     progress: Progress
-    outbox: list[Output]  # Outputs that were saved and may not have been sent.
-    parts: dict[str, bytes]
-    saved_settings: dict[str, Any]
+    outbox: list[Output] = []  # Outputs that were saved and may not have been sent.
+    parts: dict[str, bytes] = {}
+    saved_settings: dict[str, Any] = {}  # Empty if nothing was saved.
 
 
 def job_parts(fields: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -45,7 +49,7 @@ def open_checkpoint(fields: Mapping[str, bytes], job: JobConfig, topic_ids: dict
     """Read a checkpoint's fields, refusing them if they were saved under other settings or from other topics."""
     parts, identity = job_parts(fields), job.identity()
     if PROGRESS not in fields and not parts:
-        return Checkpoint(Progress(identity, topic_ids), [], {}, {})
+        return Checkpoint(Progress(identity, topic_ids))
     try:
         progress = msgspec.convert(unpack(fields[PROGRESS], "the checkpoint"), Progress)
         outbox = msgspec.convert(unpack(fields[OUTBOX], "the checkpoint"), list[Output])
@@ -58,6 +62,8 @@ def open_checkpoint(fields: Mapping[str, bytes], job: JobConfig, topic_ids: dict
             raise DriftmillError(f"{name} changed from {before!r} to {after!r} since its state was saved; {_AFRESH}")
     for topic, before in progress.topic_ids.items():
         if topic_ids.get(topic, before) != before:
-            raise DriftmillError(f"the topic {topic} was recreated, so the saved offsets mean nothing; {_AFRESH}")
+            raise DriftmillError(RECREATED.format(topic))
+    if RESET in fields and not progress.round:
+        progress.round = 1  # Its letters have no round, so those of rows that were read again cannot be told apart.
     progress.identity, progress.topic_ids = identity, progress.topic_ids | topic_ids
     return Checkpoint(progress, outbox, parts, saved_settings)

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from ...formats.messages.decoder import Indices
+from ...formats.messages.parts import Indices
 from ...formats.values.cells import as_text
 
 START_FILE = "(start_from)"  # Stands for the topic of a file's rows. No topic can have this name.
@@ -21,6 +21,27 @@ class Message(Protocol):
 
     def key(self) -> bytes | None: ...
     def timestamp(self) -> tuple[int, int]: ...
+
+
+class PlacedMessage(Message, Protocol):
+    def value(self) -> bytes | None: ...
+    def partition(self) -> int: ...
+    def offset(self) -> int: ...
+
+
+@dataclass(slots=True)
+class LocalMessage:
+    """A message that is not from Kafka."""
+
+    value: bytes | None
+    _key: bytes | None
+    _time_ms: int
+
+    def key(self) -> bytes | None:
+        return self._key
+
+    def timestamp(self) -> tuple[int, int]:
+        return 1, self._time_ms
 
 
 class Origin(NamedTuple):
@@ -52,6 +73,8 @@ class Batch:
     values: Sequence[bytes | None]
     partitions: Sequence[int]
     offsets: Sequence[int]
+    #: The id that each message's key stands for, where that is not simply its text.
+    key_texts: Sequence[str | None] | None = None
 
     def origin(self, message: int, line: int) -> Origin:
         return Origin(self.topic, self.partitions[message], self.offsets[message], line)
@@ -68,6 +91,7 @@ class Rows:
     message: Indices
     line: Indices
     batch: Batch
+    tombstone: npt.NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
         return len(self.message)
@@ -83,7 +107,7 @@ class Rows:
 
     def filter(self, keep: npt.NDArray[np.bool_]) -> "Rows":
         table = self.table.filter(keep) if self.table.width else pl.DataFrame(height=int(keep.sum()))
-        return Rows(table, self.message[keep], self.line[keep], self.batch)
+        return Rows(table, self.message[keep], self.line[keep], self.batch, self.tombstones()[keep])
 
     def column(self, name: str) -> pl.Series:
         """The column, all null if no row of this batch has it."""
@@ -107,7 +131,10 @@ class Rows:
         """Each row's id as text: its `field`, or else its message key, or else null."""
         ids = as_text(self.column(field))
         if ids.has_nulls() and any(self.keys):
-            texts = [None if key is None else key.decode(errors="backslashreplace") for key in self.keys]
+            if decoded := self.batch.key_texts:
+                texts = [decoded[index] for index in self.message.tolist()]
+            else:
+                texts = [None if key is None else key.decode(errors="backslashreplace") for key in self.keys]
             return ids.fill_null(pl.Series(texts, dtype=pl.String))
         return ids
 
@@ -116,8 +143,8 @@ class Rows:
         return np.array([message.timestamp()[1] for message in self.batch.messages], np.int64)[self.message]
 
     def tombstones(self) -> npt.NDArray[np.bool_]:
-        """Which rows are messages with no value."""
-        return np.array([value is None for value in self.batch.values], np.bool_)[self.message]
+        """Which rows are messages with no value, or an envelope's deletions."""
+        return np.zeros(len(self), np.bool_) if self.tombstone is None else self.tombstone
 
     def origin(self, row: int) -> Origin:
         return self.batch.origin(int(self.message[row]), int(self.line[row]))

@@ -1,56 +1,85 @@
-"""Runs one job of any kind, and keeps the delivery guarantees for all of them."""
+"""Runs one job of any kind in a worker: stands by, owns it, watches over it, and stops it alone if it fails."""
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import faust
-import msgspec
 
 from ...core.errors import DriftmillError
-from ...core.packing import pack
-from ...formats.messages.decoder import MessageDecoder
-from ..backends.protocols import Broker, Spout, Store, SupersededError
+from ...formats.messages.registry import SchemaRegistry
+from ..backends.files import file_stamp
+from ..backends.protocols import Broker, Offsets, Store, SupersededError
 from ..config import JobConfig
 from ..monitoring.health import Health
 from ..monitoring.logs import log
+from ..monitoring.status import STOPPED, status_figures
 from .agents import Agents
 from .app import unless_stopped
-from .context import Context, Shards
-from .job import EVENTS, Job
-from .progress import OUTBOX, PART, PROGRESS, STATUS, Checkpoint, Progress, is_unknown, open_checkpoint
-from .rows import Batch, Rows
+from .context import Shards
+from .job import Job
+from .progress import RECREATED, Checkpoint, Progress, is_unknown, open_checkpoint
+from .replay import new_round
+from .rows import START_FILE
+from .shift import Shift
 
-SAVE_EVERY_S = 1.0
-_MAX_HELD_OUTPUTS = 5000
 _RECLAIM_AFTER_S = 2.0  # Long enough to hear from Kafka whether this worker is still the owner.
+_WATCH_EVERY_S = 2.0
+_STALE_AFTER_S = 3.0
 
 
 class Runner:
     """Stands by until it owns the job, and serves it for as long as it does."""
 
-    def __init__(self, app: faust.App, job: JobConfig, broker: Broker, store: Store, health: Health) -> None:
-        self.job, self.broker, self.store, self.health = job, broker, store, health
+    def __init__(
+        self,
+        app: faust.App,
+        job: JobConfig,
+        broker: Broker,
+        store: Store,
+        health: Health,
+        registry: SchemaRegistry | None = None,
+    ) -> None:
+        self.job, self.broker, self.store, self.health, self.registry = job, broker, store, health, registry
         self.agents = Agents(app, job.name)
         self.role = "starting"
         self.held = False  # The job is not ready, so its input waits.
         self.figures: dict[str, Any] = {}
         self.instance: Job[Any] | None = None
+        self.saved_offsets: Offsets = {}
+        self.replay_request: str | None = None
+        #: Why the job has stopped.
+        self.failure: BaseException | None = None
+        self._outside_lag: int | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
+        """Serve until `stop` is set. An error is shown everywhere before it is raised."""
         try:
-            if not await unless_stopped(self.broker.prepare(), stop):
-                return
-            await asyncio.to_thread(self.job.job_class.warm_up, self.job.settings)
-            if self.job.job_class.stateful:
-                await self._stand_for_owner(stop)
-            else:
-                self._become("worker")
-                await Shift(self, open_checkpoint({}, self.job, {}), None).serve(lambda: not stop.is_set())
-        except DriftmillError as error:
-            raise DriftmillError(f"job {self.job.name}: {error}") from error
+            await self._run(stop)
+        except (asyncio.CancelledError, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # A panic of polars is no Exception.
+            expected = isinstance(error, DriftmillError)
+            cause = str(error) if expected else f"{type(error).__name__}: {error}"
+            log.error("%s: stopped: %s", self.job.name, cause, exc_info=not expected)
+            self.role, self.failure = STOPPED, DriftmillError(f"job {self.job.name}: {error}") if expected else error
+            self.health.stop(STOPPED, f"stopped: {cause}", restart_may_help=not expected)
+            await self.store.report({"problems": self.health.faults}, stopped=True)
+            if expected:
+                raise self.failure from error
+            raise
+
+    async def _run(self, stop: asyncio.Event) -> None:
+        if not await unless_stopped(self.broker.prepare(), stop):
+            return
+        await asyncio.to_thread(self.job.job_class.warm_up, self.job.settings)
+        if self.job.job_class.stateful:
+            await self._stand_for_owner(stop)
+        else:
+            await self.broker.start_offsets()
+            checkpoint = Checkpoint(Progress({}, await self.broker.topic_ids()))
+            await self._serve("worker", [checkpoint], None, lambda: not stop.is_set())
 
     async def _stand_for_owner(self, stop: asyncio.Event) -> None:
         async with self.broker.ownership() as owned:
@@ -74,16 +103,86 @@ class Runner:
                 "it has sent outputs, but this Redis has no state of it, and a fresh start would contradict them. "
                 "Check redis.url, restore Redis, or accept that by `driftmill reset`"
             )
-        checkpoint = open_checkpoint(fields, self.job, await self.broker.topic_ids())
+        checkpoints = [await self._open(fields)]
+        del fields
         async with self.broker.shards(epoch) as shards:
-            shift = await asyncio.to_thread(Shift, self, checkpoint, shards)
-            del fields, checkpoint  # The saved bytes can be as large as the state itself.
-            self._become("owner")
-            await shift.serve(active)
+            await self._serve("owner", checkpoints, shards, active)
+
+    async def _open(self, fields: dict[str, bytes]) -> Checkpoint:
+        path, ids = self.job.settings.start_from, await self.broker.topic_ids()
+        checkpoint = open_checkpoint(fields, self.job, ids)
+        progress = checkpoint.progress
+        if not checkpoint.saved_settings:
+            progress.offsets, progress.round = await self.broker.start_offsets(), new_round(0)
+            if path and not self.job.job_class.loads_start_from:
+                progress.offsets[START_FILE], progress.start_file = {0: 0}, file_stamp(path)
+        elif START_FILE in progress.offsets and path and file_stamp(path) != progress.start_file:
+            raise DriftmillError(f"{path} has changed since the job began to read it; restore it, or `driftmill reset`")
+        return checkpoint
+
+    async def _serve(
+        self, role: str, checkpoints: list[Checkpoint], shards: Shards | None, active: Callable[[], bool]
+    ) -> None:
+        """The one checkpoint is taken out of its list, since its bytes can be as large as the state itself."""
+        topic_ids = checkpoints[0].progress.topic_ids
+        watchers: list[asyncio.Future[None]] = []
+
+        def sound_and_active() -> bool:
+            for watcher in filter(asyncio.Future.done, watchers):
+                watcher.result()
+            return active()
+
+        shift = await asyncio.to_thread(Shift, self, checkpoints.pop(), shards, sound_and_active)
+        self._become(role)
+        watchers += map(asyncio.ensure_future, (self._watch_kafka(topic_ids), self._watch_redis()))
+        try:
+            await shift.serve()
+        finally:
+            for watcher in watchers:
+                watcher.cancel()
+            await self.store.report(None)
+
+    async def _watch_kafka(self, topic_ids: dict[str, str]) -> None:
+        """What the job's own reading cannot see: a topic that was replaced, and the lag while it does not read."""
+        while True:
+            await asyncio.sleep(_WATCH_EVERY_S)
+            try:
+                found = await self.broker.topic_ids()
+            except DriftmillError as error:  # The connections that the job has may still work.
+                self.health.report("kafka", str(error))
+                continue
+            self.health.report("kafka", None)
+            gone = [topic for topic in self.job.inputs.values() if topic in topic_ids and topic not in found]
+            self.health.report("no_topic", f"the topic {gone[0]} has been deleted" if gone else None)
+            for topic, found_id in found.items():
+                if topic_ids.setdefault(topic, found_id) != found_id:
+                    raise DriftmillError(RECREATED.format(topic))
+            self._outside_lag = await self.broker.lag(self.saved_offsets) if self._stale else None
+
+    async def _watch_redis(self) -> None:
+        while True:
+            await self.report()
+            if not self.held and not self.replay_request:
+                self.replay_request = await self.store.replay_request()
+            await asyncio.sleep(_WATCH_EVERY_S)
+
+    @property
+    def _stale(self) -> bool:
+        saved_at: float = self.figures.get("saved_at", 0)
+        return time.time() - saved_at > _STALE_AFTER_S
+
+    def _lag(self) -> int | None:
+        return self._outside_lag if self._stale else self.figures["lag"]
+
+    async def report(self) -> None:
+        """Tell `status` what no checkpoint holds."""
+        figures = {} if self.job.job_class.stateful else status_figures(self.figures)
+        state = {"trouble": self.health.trouble, "problems": self.health.faults, "figures": figures}
+        await self.store.report(state | {"lag": self._lag(), "stale": self._stale})
 
     def _become(self, role: str) -> None:
         if role != self.role:
-            self.role, self.figures = role, {}
+            self.role, self.figures, self._outside_lag = role, {}, None
             log.info("%s: %s", self.job.name, role)
 
     def view(self) -> dict[str, Any]:
@@ -93,158 +192,11 @@ class Runner:
         ]
         view = job_view(self.job, self.role, self.health)
         view["ready"] &= self.instance is None or self.instance.can_answer()
-        return view | self.figures | {"edges": edges}
+        return view | self.figures | {"lag": self._lag(), "edges": edges}
 
 
 def job_view(job: JobConfig, role: str, health: Health) -> dict[str, Any]:
     """What the dashboard shows of a job that has no figures yet."""
     counts = {"rows_in": 0, "rows": 0, "dead_letters": 0, "lag": None, "saved_at": None}
-    state = {"kind": job.kind, "role": role, "ready": role != "starting"} | health.view()
+    state = {"kind": job.kind, "role": role, "ready": role not in ("starting", STOPPED)} | health.view()
     return state | counts | {"edges": [], "recent_dead_letters": []}
-
-
-class Shift:
-    """One instance of a job, from a checkpoint until the worker stops or loses it.
-
-    Batches go through the agents one at a time, so every agent is idle at a checkpoint, and nothing more is
-    read than the job can take.
-    """
-
-    def __init__(self, runner: Runner, checkpoint: Checkpoint, shards: Shards | None) -> None:
-        self._runner, self._broker, self._kind = runner, runner.broker, runner.job.job_class
-        self._progress, self._outbox = checkpoint.progress, checkpoint.outbox
-        self._rows_in = Counter(self._progress.rows_in)
-        self._counted: Counter[str] = Counter()
-        self._counting: asyncio.Future[None] | None = None
-        context = self._context = Context(
-            runner.job.name, runner.agents, runner.store, shards, self._kind.private, runner.health
-        )
-        context.saved_settings = checkpoint.saved_settings
-        context.dead_letters.update(self._progress.dead_letters)
-        context.recent_dead_letters.extend(self._progress.recent_dead_letters)
-        decoders = {role: MessageDecoder() for role in runner.job.inputs}
-        self._decode = context.agent("decode", lambda batch: decoders[batch.role].decode(batch.values), after="spout")
-        self._job: Job[Any] = self._kind(runner.job.settings, context, checkpoint.parts)
-
-    async def serve(self, active: Callable[[], bool]) -> None:
-        self._runner.instance = self._job
-        try:
-            await self._serve(active)
-        finally:
-            self._runner.instance = None
-            self._job.close()
-
-    async def _serve(self, active: Callable[[], bool]) -> None:
-        await self._broker.send(self._outbox)
-        while not await self._job.ready():
-            if not active():
-                return
-            self._runner.health.beat()
-            self._runner.held, self._runner.figures = True, self._job.figures()
-            await asyncio.sleep(0.1)
-        self._runner.held = False
-        spout = self._broker.spout(self._progress.offsets)
-        try:
-            due = 0.0
-            while active():
-                await self._step(spout)
-                if time.monotonic() > due or self._urgent():
-                    await self._save(spout)
-                    due = time.monotonic() + SAVE_EVERY_S
-            for _ in range(2):  # The second save empties the outbox, so that a clean stop repeats no output.
-                await self._save(spout)
-                if self._counting:
-                    await self._counting
-        finally:
-            await spout.close()
-
-    async def _step(self, spout: Spout) -> None:
-        context = self._context
-        batches = await spout.poll()
-        context.lag = spout.lag()
-        for batch in batches:
-            await self._take(batch)
-        context.watermark_ms = spout.watermark_ms
-        await self._job.tick()
-        if not self._kind.stateful:
-            await self._broker.send(context.outputs)
-            context.outputs = []
-        self._runner.health.beat()
-
-    async def _take(self, batch: Batch) -> None:
-        context = self._context
-        parts, unreadable = await self._decode(batch)
-        count = len(unreadable) + sum(len(part.message) for part in parts)
-        self._rows_in[batch.topic] += count
-        context.count("spout", "decode", count)
-        for message, line, reason, value in unreadable:
-            context.dead_letter(batch.origin(message, line), reason, value)
-        reject_tombstones = not self._kind.takes_tombstones and not all(batch.values)
-        for part in parts:
-            rows = Rows(part.table, part.message, part.line, batch)
-            if reject_tombstones:
-                tombstones = rows.tombstones()
-                context.reject(rows, ((row, "a tombstone has no value") for row in tombstones.nonzero()[0].tolist()))
-                rows = rows.filter(~tombstones)
-            if len(rows):
-                await self._job.take(rows)
-
-    def _urgent(self) -> bool:
-        outputs = self._context.outputs
-        return bool(self._context.published) or len(outputs) > (0 if self._kind.binding else _MAX_HELD_OUTPUTS)
-
-    async def _save(self, spout: Spout) -> None:
-        # The outputs of the last save are about to be forgotten, so Kafka must have them.
-        await self._broker.flush()
-        if self._kind.stateful:
-            await self._checkpoint(spout)
-        else:
-            figures = self._runner.figures = self._figures(spout)
-            if not self._counting or self._counting.done():  # In the background, so that a slow Redis holds up no row.
-                self._counting = asyncio.ensure_future(self._count(figures))
-        spout.commit()
-
-    async def _count(self, figures: dict[str, Any]) -> None:
-        counts = Counter({name: figures[name] for name in ("rows_in", "rows", "dead_letters")})
-        if await self._runner.store.count(counts - self._counted):
-            self._counted = counts
-
-    async def _checkpoint(self, spout: Spout) -> None:
-        context = self._context
-        parts = await asyncio.to_thread(self._job.changes)
-        figures = self._figures(spout)
-        outbox, published = context.outputs, dict(context.published)
-        context.outputs = []
-        context.published.clear()
-        progress = Progress(
-            self._progress.identity,
-            self._progress.topic_ids,
-            spout.offsets,
-            dict(self._rows_in),
-            dict(context.dead_letters),
-            list(context.recent_dead_letters),
-        )
-        # Lists and the tree are for the dashboard only.
-        status = {name: value for name, value in figures.items() if not isinstance(value, list) and name != "tree"}
-        fields = {PROGRESS: pack(progress), OUTBOX: pack(outbox), STATUS: msgspec.json.encode(status)}
-        await self._runner.store.save(fields | {PART + name: part for name, part in parts.items()}, published)
-        await self._broker.send(outbox)
-        self._runner.figures = figures
-
-    def _figures(self, spout: Spout) -> dict[str, Any]:
-        dead = self._context.dead_letters
-        inputs = {
-            role: {"rows_in": self._rows_in[topic], "dead_letters": dead[topic]}
-            for role, topic in self._runner.job.inputs.items()
-        }
-        events = inputs[EVENTS]
-        return {
-            "rows_in": events["rows_in"],
-            "rows": events["rows_in"] - events["dead_letters"],
-            "dead_letters": sum(dead.values()),
-            "lag": spout.lag(),
-            "saved_at": time.time(),
-            **({"inputs": inputs} if len(inputs) > 1 else {}),
-            "recent_dead_letters": list(self._context.recent_dead_letters),
-            **self._job.figures(),
-        }

@@ -1,32 +1,68 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftmill.topology.backends.memory import LocalMessage
+from driftmill.topology.runtime import ordering
 from driftmill.topology.runtime.ordering import TimeOrder
+from driftmill.topology.runtime.rows import LocalMessage
 
 
-@given(st.lists(st.lists(st.integers(1, 30), max_size=10), min_size=1, max_size=4), st.booleans(), st.data())
-def test_any_fetch_order_gives_each_partitions_order_and_rising_times_if_they_rise(partitions, rising, data):
-    unread = {
-        ("topic", index): [LocalMessage(b"%d" % index, None, time) for time in (sorted(times) if rising else times)]
+def merged(partitions, next_fetch):
+    """All that is released while `next_fetch` picks a partition that has not ended, and a number of messages."""
+    lanes = {
+        ("topic", index): [LocalMessage(b"%d" % index, None, time) for time in times]
         for index, times in enumerate(partitions)
     }
-    expected, order, released = {place: list(messages) for place, messages in unread.items()}, TimeOrder(), []
+    unread, order, released = {place: list(messages) for place, messages in lanes.items()}, TimeOrder(), []
     for place in unread:
         order.add(place)
     while unread:
-        place, count = data.draw(st.sampled_from(sorted(unread))), data.draw(st.integers(1, 5))
+        place, count = next_fetch(sorted(unread))
         if unread[place]:
             order.add(place, unread[place][:count])
             del unread[place][:count]
         else:
             order.reached_end(place)
             del unread[place]
-        watermark_ms = order.watermark_ms
-        new = order.release()
-        assert not rising or all(message.timestamp()[1] >= watermark_ms for message in new)
-        released += new
-    for (_, index), messages in expected.items():
+        released += order.release()
+    for (_, index), messages in lanes.items():
         assert [message for message in released if message.value == b"%d" % index] == messages
-    times = [message.timestamp()[1] for message in released]
+    return [message.timestamp()[1] for message in released]
+
+
+@given(st.lists(st.lists(st.integers(1, 30), max_size=10), min_size=1, max_size=4), st.booleans(), st.data())
+def test_any_fetch_order_gives_each_partitions_order_and_rising_times_if_they_rise(partitions, rising, data):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ordering, "_LOOK_AHEAD", 3)
+        times = merged(
+            [sorted(times) if rising else times for times in partitions],
+            lambda places: (data.draw(st.sampled_from(places)), data.draw(st.integers(1, 5))),
+        )
     assert not rising or times == sorted(times)
+
+
+@pytest.mark.parametrize("stamp", [0, 10**12])
+@pytest.mark.parametrize("at", [0, 99, 500])
+@pytest.mark.parametrize("first", [0, -1])
+def test_an_odd_stamp_disturbs_no_other_message(stamp, at, first):
+    partitions = [list(range(start, 3000, 3)) for start in (1, 2, 3)]
+    partitions[0][at] = stamp
+    times = merged(partitions, lambda places: (places[first], 100))
+    times.remove(stamp)
+    assert max(abs(time - expected) for time, expected in zip(times, sorted(times), strict=True)) <= 100
+
+
+def test_a_partition_that_has_caught_up_holds_nothing_back():
+    order, messages = TimeOrder(), [LocalMessage(b"", None, time) for time in range(1000)]
+    order.add(("topic", 0))
+    order.add(("topic", 1), messages)
+    assert not order.release()
+    order.reached_end(("topic", 0))
+    assert order.release() == messages[:-63]
+
+
+def test_large_messages_fill_a_partitions_room_and_still_flow():
+    order, messages = TimeOrder(), [LocalMessage(b"", None, time) for time in range(10)]
+    order.add(("topic", 0), messages, 1 << 30)
+    assert order.full() == {("topic", 0)}
+    assert order.release() == messages and not order.full()

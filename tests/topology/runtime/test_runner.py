@@ -5,8 +5,6 @@ import time
 
 import pytest
 
-from driftmill.topology.backends.kafka import clients
-from driftmill.topology.config import KafkaConfig
 from tests.cluster import MOCK_KAFKA
 from tests.topology import tally
 
@@ -118,7 +116,7 @@ def test_a_gap_stops_the_job(cluster):
     run.check()
     worker.stop()
     run.send(10)
-    with clients.admin(KafkaConfig(bootstrap_servers=cluster.kafka)) as admin:
+    with cluster.admin() as admin:
         admin.delete_records({TopicPartition(run.topic, 0): 15})
     worker = run.start()
     assert worker.wait() == 1
@@ -132,7 +130,7 @@ def test_a_recreated_topic_or_a_lost_checkpoint_stops_the_job(cluster):
     run.send(10)
     run.check()
     worker.stop()
-    with clients.admin(KafkaConfig(bootstrap_servers=cluster.kafka)) as admin:
+    with cluster.admin() as admin:
         admin.delete_topics([run.topic])
     time.sleep(1)
     run.send(20)
@@ -152,7 +150,7 @@ def test_a_partition_added_later_is_read(cluster):
     run.start()
     run.send(10)
     run.check()
-    with clients.admin(KafkaConfig(bootstrap_servers=cluster.kafka)) as admin:
+    with cluster.admin() as admin:
         admin.create_partitions({run.topic: 2})
     time.sleep(1)
     run.partitions = 2

@@ -1,29 +1,37 @@
 """One job's side of Kafka: its topics, its owner, its input and its output."""
 
 import asyncio
-import threading
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import cached_property
 from typing import Any, TypeVar
 
 from ....core.errors import DriftmillError
 from ...config import JobConfig, KafkaConfig
 from ...monitoring.health import Health
 from ...runtime.context import DEAD_LETTERS, Output
+from ...runtime.rows import PlacedMessage
 from ..protocols import Offsets
-from . import clients
+from .admin import KafkaAdmin
+from .rereading import reread
+from .seat import Seat
 from .sender import MAX_OUTPUT_BYTES, Sender
 from .shards import RemoteShards, shard_topics
-from .spout import REFUSALS, KafkaSpout
+from .spout import KafkaSpout
 
 T = TypeVar("T")
+
+
+def output_topics(job: JobConfig) -> list[str]:
+    own = (f"{job.name}.{output}" for output in (*job.job_class.outputs, DEAD_LETTERS))
+    return [*own, *job.job_class.shared_outputs(job.settings)]
 
 
 def job_topics(job: JobConfig) -> dict[str, dict[str, Any]]:
     """The topics that a job uses, with the options to create them by. Unstated options are the broker's."""
     topics: dict[str, dict[str, Any]] = {topic: {} for topic in job.inputs.values()}
-    for output in (*job.job_class.outputs, DEAD_LETTERS):
-        topics[f"{job.name}.{output}"] = {"configs": {"max.message.bytes": str(MAX_OUTPUT_BYTES)}}
+    for topic in output_topics(job):
+        topics[topic] = {"configs": {"max.message.bytes": str(MAX_OUTPUT_BYTES)}}
     if job.job_class.stateful:
         topics[f"{job.name}.owner"] = {"num_partitions": 1}
     return topics | shard_topics(job)
@@ -32,48 +40,66 @@ def job_topics(job: JobConfig) -> dict[str, dict[str, Any]]:
 class KafkaBroker:
     def __init__(self, config: KafkaConfig, job: JobConfig, health: Health) -> None:
         self._config, self._job, self._health = config, job, health
+        self._topics, self._group = list(job.inputs.values()), config.group(job.name)
         self._sender = Sender(config, health)
 
-    async def _patiently(self, call: Callable[[KafkaConfig, Any], T], topics: Any) -> T:
-        return await self._health.wait_out("Kafka", (ConnectionError,), lambda: call(self._config, topics))
+    @cached_property
+    def _admin(self) -> KafkaAdmin:
+        return KafkaAdmin(self._config)
+
+    async def _patiently(self, call: Callable[[], T]) -> T:
+        return await self._health.wait_out("Kafka", (ConnectionError,), call)
 
     async def prepare(self) -> None:
-        await self._patiently(clients.create_topics, job_topics(self._job))
+        await self._patiently(lambda: self._admin.create(job_topics(self._job)))
 
     async def topic_ids(self) -> dict[str, str]:
-        return await self._patiently(clients.topic_ids, self._job.inputs.values())
+        found = await self._patiently(lambda: self._admin.describe(self._topics))
+        return {name: str(topic.topic_id) for name, topic in found.items()}
 
     async def has_sent(self) -> bool:
         outputs = [f"{self._job.name}.{output}" for output in self._job.job_class.outputs]
-        return await self._patiently(clients.has_messages, outputs)
+        ends = await self._patiently(lambda: self._admin.offsets(outputs, "latest"))
+        return any(any(partitions.values()) for partitions in ends.values())
 
-    @asynccontextmanager
-    async def ownership(self) -> AsyncIterator[Callable[[], bool]]:
-        """The owner is whoever the group protocol gives partition 0 of `<job>.owner`. The topic stays empty."""
-        assigned, done = threading.Event(), threading.Event()
+    async def start_offsets(self) -> Offsets:
+        settings = self._job.settings
+        if settings.start == "earliest":
+            return {}
 
-        def stay_in_group() -> None:
-            topic = f"{self._job.name}.owner"
-            # Closing leaves the group, which hands over at once, with no timeout to wait for.
-            with closing(clients.consumer(self._config, topic, {"topic.metadata.refresh.interval.ms": 5000})) as member:
-                member.subscribe([topic])
-                while not done.is_set():
-                    notice = member.poll(0.1)
-                    if notice is not None and (error := notice.error()) and (error.fatal() or error.code() in REFUSALS):
-                        raise DriftmillError(f"cannot stand for owner: {error.str()}")
-                    (assigned.set if any(place.partition == 0 for place in member.assignment()) else assigned.clear)()
+        def find() -> Offsets:
+            offsets = self._admin.offsets(self._topics, "latest" if settings.start_ms is None else settings.start_ms)
+            if not self._job.job_class.stateful and self._admin.committed(self._group).keys().isdisjoint(offsets):
+                self._admin.seed_group(self._group, offsets)
+            return offsets
 
-        def owned() -> bool:
-            if membership.done():
-                membership.result()
-            return assigned.is_set()
+        return await self._patiently(find)
 
-        membership = asyncio.ensure_future(asyncio.to_thread(stay_in_group))
+    async def lag(self, offsets: Offsets) -> int | None:
+        def measure() -> int:
+            done = offsets if self._job.job_class.stateful else self._admin.committed(self._group)
+            starts, ends = self._admin.offsets(self._topics, "earliest"), self._admin.offsets(self._topics, "latest")
+            return sum(
+                max(ends[topic][partition] - max(start, done.get(topic, {}).get(partition, 0)), 0)
+                for topic in starts
+                for partition, start in starts[topic].items()
+            )
+
         try:
-            yield owned
-        finally:
-            done.set()
-            await membership
+            return await asyncio.to_thread(measure)
+        except (ConnectionError, DriftmillError):
+            return None
+
+    async def end_offsets(self, topic: str) -> dict[int, int]:
+        return (await self._patiently(lambda: self._admin.offsets([topic], "latest")))[topic]
+
+    async def reread(
+        self, topic: str, stretches: Mapping[int, range], use: Callable[[Iterable[PlacedMessage]], T]
+    ) -> T:
+        return await self._patiently(lambda: use(reread(self._config, self._job.name, topic, stretches)))
+
+    def ownership(self) -> AbstractAsyncContextManager[Callable[[], bool]]:
+        return Seat(self._config, self._job.name, self._health).standing()
 
     def spout(self, offsets: Offsets) -> KafkaSpout:
         job, kind = self._job, self._job.job_class
@@ -84,7 +110,6 @@ class KafkaBroker:
             offsets,
             self._health,
             shared=None if kind.stateful else self._sender,
-            in_time_order=kind.in_time_order(job.settings),
             # Someone is waiting for each answer of these jobs. The others gain more from larger batches.
             linger_s=0.005 if kind.binding or not kind.stateful else 0.05,
         )

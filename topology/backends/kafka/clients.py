@@ -1,155 +1,118 @@
-"""The one Kafka configuration, as each of the three client libraries wants it."""
+"""The one Kafka configuration, as librdkafka and Faust each want it."""
 
+import asyncio
+import hashlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient
 
 from ....core.errors import DriftmillError
 from ...config import KafkaConfig
+from .logins import msk_token, oidc_token
+
+C = TypeVar("C")
 
 # librdkafka logs every failed reconnection; `Health` reports an outage once.
 _quiet = logging.getLogger("driftmill.librdkafka")
 _quiet.setLevel(logging.CRITICAL + 1)
+_SESSION_TIMEOUT_MS = 6000  # A member that dies is replaced after this long. Brokers allow no less by default.
+_REFUSALS = (
+    *(KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.INVALID_GROUP_ID),
+    *(KafkaError.INVALID_SESSION_TIMEOUT, KafkaError.INCONSISTENT_GROUP_PROTOCOL, KafkaError.GROUP_MAX_SIZE_REACHED),
+)
 
 
-def confluent_options(config: KafkaConfig, on_error: Callable[[KafkaError], None] | None = None) -> dict[str, Any]:
-    options = {
+def _login(config: KafkaConfig) -> dict[str, Any]:
+    if config.sasl_mechanism == "AWS_MSK_IAM":
+        msk_token(config)  # A client would wait ten seconds, and then not say why it has no token.
+        return {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": lambda _: msk_token(config)}
+    return {
+        "sasl.mechanism": config.sasl_mechanism if config.logs_in else None,
+        "sasl.username": config.username,
+        "sasl.password": config.password,
+        "sasl.oauthbearer.method": config.token_url and "oidc",
+        "sasl.oauthbearer.token.endpoint.url": config.token_url,
+        "sasl.oauthbearer.client.id": config.client_id,
+        "sasl.oauthbearer.client.secret": config.client_secret,
+        "sasl.oauthbearer.scope": config.scope,
+    }
+
+
+def client(kind: Callable[[dict[str, Any]], C], config: KafkaConfig, options: Mapping[str, Any]) -> C:
+    """A librdkafka client. The user's `kafka.options` have the last word."""
+    shared = {
         "bootstrap.servers": config.bootstrap_servers,
         "client.id": "driftmill",
         "security.protocol": config.protocol,
         "ssl.ca.location": config.ca_file,
         "ssl.certificate.location": config.cert_file,
         "ssl.key.location": config.key_file,
-        "sasl.mechanism": config.sasl_mechanism if config.username else None,
-        "sasl.username": config.username,
-        "sasl.password": config.password,
         "reconnect.backoff.max.ms": 1000,
         "logger": _quiet,
-        "error_cb": on_error,
     }
-    return {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in (shared | _login(config)).items() if value is not None}
+    try:
+        return kind({**given, **options, **config.passed_through})
+    except KafkaException as error:
+        raise DriftmillError(f"kafka.options: {error.args[0].str()}") from None
 
 
-def group_name(name: str) -> str:
-    return f"driftmill.{name}"
+def shard_group(config: KafkaConfig, jobs: Iterable[str]) -> str:
+    """Shard workers that serve the same jobs form one group."""
+    return config.group("shards." + hashlib.sha256(" ".join(sorted(jobs)).encode()).hexdigest()[:12])
 
 
 def consumer(config: KafkaConfig, name: str, options: Mapping[str, Any]) -> confluent_kafka.Consumer:
     shared = {
-        "group.id": group_name(name),
+        "group.id": config.group(name),
         "enable.auto.commit": False,
-        # A member that dies is replaced after this long. A newcomer takes no partition that it need not.
-        "session.timeout.ms": 6000,
+        "session.timeout.ms": _SESSION_TIMEOUT_MS,
         "heartbeat.interval.ms": 500,
-        "partition.assignment.strategy": "cooperative-sticky",
+        "partition.assignment.strategy": "cooperative-sticky",  # A newcomer takes no partition that it need not.
     }
-    return confluent_kafka.Consumer(confluent_options(config) | shared | dict(options))
+    return client(confluent_kafka.Consumer, config, shared | dict(options))
+
+
+def raise_refusal(error: KafkaError, group: str) -> None:
+    """Raise for a consumer's error that no retry will mend, though librdkafka would retry for ever."""
+    if error.fatal() or error.code() in _REFUSALS:
+        advice = "`driftmill check` lists the rights that are missing" if "AUTHORIZATION" in error.name() else ""
+        if error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
+            advice = 'set "session.timeout.ms" under [kafka.options] to a value that the broker allows'
+        raise DriftmillError("; ".join(filter(None, (f"Kafka refuses the group {group}: {error.str()}", advice))))
 
 
 def faust_options(config: KafkaConfig) -> dict[str, Any]:
-    from faust.auth import SASLCredentials, SSLCredentials
-
-    options: dict[str, Any] = {
-        "broker": [f"kafka://{server.strip()}" for server in config.bootstrap_servers.split(",")]
+    session_s = int(config.passed_through.get("session.timeout.ms", _SESSION_TIMEOUT_MS)) / 1000
+    return {
+        "broker": [f"kafka://{server.strip()}" for server in config.bootstrap_servers.split(",")],
+        "broker_credentials": _faust_credentials(config),
+        "broker_session_timeout": session_s,
+        "broker_request_timeout": session_s + 90,  # It must be the longer.
+        "broker_heartbeat_interval": 0.5,
     }
+
+
+def _faust_credentials(config: KafkaConfig) -> Any:
+    from aiokafka.abc import AbstractTokenProvider
+    from faust.auth import OAuthCredentials, SASLCredentials, SSLCredentials
+
+    class BearerTokens(AbstractTokenProvider):  # type: ignore[misc]
+        async def token(self) -> str:
+            return await asyncio.to_thread(lambda: oidc_token(config) if config.token_url else msk_token(config)[0])
+
+        def extensions(self) -> dict[str, str]:
+            pairs = config.passed_through.get("sasl.oauthbearer.extensions", "").split(",")
+            return {name: value for name, _, value in (pair.partition("=") for pair in pairs) if name}
+
+    context = config.ssl_context()
     if config.username:
-        options["broker_credentials"] = SASLCredentials(
-            username=config.username,
-            password=config.password,
-            ssl_context=config.ssl_context(),
-            mechanism=config.sasl_mechanism,
+        return SASLCredentials(
+            username=config.username, password=config.password, ssl_context=context, mechanism=config.sasl_mechanism
         )
-    elif config.tls:
-        options["broker_credentials"] = SSLCredentials(config.ssl_context())
-    return options
-
-
-@contextmanager
-def admin(config: KafkaConfig) -> Iterator[Any]:
-    from kafka import KafkaAdminClient
-
-    client = KafkaAdminClient(
-        bootstrap_servers=config.bootstrap_servers,
-        bootstrap_timeout_ms=10_000,
-        security_protocol=config.protocol,
-        ssl_context=config.ssl_context(),
-        sasl_mechanism=config.sasl_mechanism if config.username else None,
-        sasl_plain_username=config.username,
-        sasl_plain_password=config.password,
-    )
-    with closing(client):
-        yield client
-
-
-def partition_counts(config: KafkaConfig) -> dict[str, int]:
-    """Every topic's number of partitions. Raises ConnectionError if no broker answers."""
-    errors: list[KafkaError] = []
-    client = confluent_kafka.Producer(confluent_options(config, errors.append))
-    try:
-        return {name: len(topic.partitions) for name, topic in client.list_topics(timeout=4).topics.items()}
-    except KafkaException as failure:
-        client.poll(0)
-        for error in errors:
-            if error.code() == KafkaError._AUTHENTICATION or "certificate verify failed" in error.str():
-                raise DriftmillError(f"cannot log in to Kafka: {error.str()}") from failure
-        cause = (errors[0] if errors else failure.args[0]).str()
-        raise ConnectionError(f"no Kafka broker answers at {config.bootstrap_servers} ({cause})") from failure
-
-
-def topic_ids(config: KafkaConfig, topics: Iterable[str]) -> dict[str, str]:
-    """A topic that is deleted and created again has another id."""
-    client = AdminClient(confluent_options(config))
-    try:
-        replies = client.describe_topics(confluent_kafka.TopicCollection(list(topics)), request_timeout=5)
-        return {topic: str(reply.result().topic_id) for topic, reply in replies.items()}
-    except KafkaException as error:
-        raise ConnectionError(error.args[0].str()) from error
-
-
-def has_messages(config: KafkaConfig, topics: Iterable[str]) -> bool:
-    """Whether anything was ever written to one of the topics."""
-    counts = partition_counts(config)
-    places = [confluent_kafka.TopicPartition(topic, index) for topic in topics for index in range(counts.get(topic, 0))]
-    with closing(consumer(config, "probe", {})) as client:
-        try:
-            return any(client.get_watermark_offsets(place, timeout=5)[1] for place in places)
-        except KafkaException as error:
-            raise ConnectionError(error.args[0].str()) from error
-
-
-def create_topics(config: KafkaConfig, topics: Mapping[str, Mapping[str, Any]]) -> None:
-    """Create the missing ones among `topics`, given with their kafka-python options."""
-    existing = partition_counts(config)
-    if not (missing := [topic for topic in topics if topic not in existing]):
-        return
-    from kafka import errors
-
-    try:
-        with admin(config) as client:
-            reply = client.create_topics({topic: dict(topics[topic]) for topic in missing}, raise_errors=False)
-    except errors.KafkaError as error:
-        raise ConnectionError(f"cannot create topics: {error}") from error
-    for result in reply["topics"]:
-        error_class = errors.for_code(result["error_code"])
-        if error_class not in (errors.NoError, errors.TopicAlreadyExistsError):
-            failure = ConnectionError if issubclass(error_class, errors.RetriableError) else DriftmillError
-            raise failure(f"cannot create the topic {result['name']}: {result['error_message']}")
-
-
-def delete_group(config: KafkaConfig, name: str) -> None:
-    """Forget a consumer group's offsets."""
-    from kafka import errors
-
-    group = group_name(name)
-    try:
-        with admin(config) as client:
-            outcome = client.delete_groups([group])[group]
-    except errors.KafkaError as error:
-        raise DriftmillError(f"Kafka: {error}") from error
-    if outcome not in ("OK", errors.GroupIdNotFoundError.__name__):
-        raise DriftmillError(f"Kafka keeps the offsets of {group} ({outcome}); stop the job's workers first")
+    if config.logs_in:
+        return OAuthCredentials(oauth_cb=BearerTokens(), ssl_context=context)
+    return SSLCredentials(context) if context else None

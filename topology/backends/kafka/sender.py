@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import KafkaException, Producer
 
 from ....core.errors import DriftmillError
-from ....formats.messages.decoder import MAX_MESSAGE_BYTES
+from ....formats.messages.parts import MAX_MESSAGE_BYTES
 from ...config import KafkaConfig
 from ...monitoring.health import Health
 from ...runtime.context import Output
@@ -31,7 +31,7 @@ _OPTIONS = {
 class Sender:
     def __init__(self, config: KafkaConfig, health: Health) -> None:
         self._health = health
-        self._producer = Producer(clients.confluent_options(config) | _OPTIONS | {"on_delivery": _refused})
+        self._producer = clients.client(Producer, config, _OPTIONS | {"on_delivery": _refused})
 
     async def send(self, outputs: Sequence[Output], partition: int = -1) -> None:
         """Queue messages, waiting while the queue is full."""

@@ -19,7 +19,7 @@ from ....core.packing import pack, unpack
 from ...config import JobConfig, KafkaConfig
 from ...monitoring.health import Health
 from ...runtime.context import Output
-from . import clients
+from .admin import KafkaAdmin
 from .sender import Sender
 from .spout import KafkaSpout
 
@@ -76,17 +76,16 @@ class RemoteShards:
         self.slots, self._loop = job.shards, asyncio.get_running_loop()
         self._tasks, replies = shard_topics(job)
         self._spout = KafkaSpout(
-            config, replies, {"replies": replies}, {replies: {0: OFFSET_END}}, health, skip_gaps=True
+            config, job.name, {"replies": replies}, {replies: {0: OFFSET_END}}, health, skip_gaps=True
         )
         self._assembler = Assembler()
         self._request = 0
         self._partitions = 1
 
     async def connect(self) -> None:
-        counts = await self._health.wait_out(
-            "Kafka", (ConnectionError,), lambda: clients.partition_counts(self._config)
+        self._partitions = await self._health.wait_out(
+            "Kafka", (ConnectionError,), lambda: KafkaAdmin(self._config).partition_count(self._tasks)
         )
-        self._partitions = counts.get(self._tasks) or 1
         await self._spout.poll()  # Find the topic's end before the first reply lands there.
 
     async def ask(self, payloads: Mapping[int, Any]) -> dict[int, Any]:

@@ -6,21 +6,24 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
 
+from ....core.clock import StreamClock
 from ....core.errors import DriftmillError
 from ...config import KafkaConfig
 from ...monitoring.health import Health
 from ...monitoring.logs import log
-from ...runtime.ordering import Place, TimeOrder
+from ...runtime.ordering import Place, TimeOrder, record_times
 from ...runtime.rows import Batch
 from ..protocols import Offsets
 from . import clients
 from .sender import Sender
 
 BATCH_MESSAGES, _BATCH_BYTES = 10_000, 8 << 20
+_MOST_MESSAGES = 2 * BATCH_MESSAGES  # The merge can release far more at once.
 _IDLE_WAIT_S = 0.1
 _METADATA_EVERY_S = 5
 _OPTIONS = {
@@ -30,18 +33,20 @@ _OPTIONS = {
     # Back-pressure: nothing more is fetched while this much waits to be taken.
     "queued.max.messages.kbytes": 16 << 10,
 }
-REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 
 def _grouped(messages: list[Message], key: Callable[[Message], Any]) -> dict[Any, list[Message]]:
-    groups = defaultdict(list)
-    for message in messages:
-        groups[key(message)].append(message)
+    groups: dict[Any, list[Message]] = defaultdict(list)
+    for name, run in groupby(messages, key):
+        groups[name] += run
     return groups
 
 
 class KafkaSpout:
-    """Reads every partition from `offsets` or, if `shared` is the job's sender, those its consumer group gives it."""
+    """Reads every partition from `offsets`, merged by record time.
+
+    If `shared` is the job's sender, it reads those that its consumer group gives it instead, in any order.
+    """
 
     def __init__(
         self,
@@ -52,7 +57,6 @@ class KafkaSpout:
         health: Health,
         *,
         shared: Sender | None = None,
-        in_time_order: bool = False,
         skip_gaps: bool = False,
         linger_s: float = 0,
     ) -> None:
@@ -60,7 +64,9 @@ class KafkaSpout:
         self.watermark_ms = 0
         self._roles = {topic: role for role, topic in inputs.items()}
         self._health, self._shared, self._linger_s = health, shared, linger_s
-        self._order: TimeOrder[Message] | None = TimeOrder() if in_time_order else None
+        self._group = config.group(group)
+        self._order: TimeOrder[Message] = TimeOrder()
+        self._clock = StreamClock()
         self._consumer: Any = clients.consumer(
             config, group, _OPTIONS | {"auto.offset.reset": "latest" if skip_gaps else "error"}
         )
@@ -88,14 +94,21 @@ class KafkaSpout:
 
     def _batches(self, received: list[Message]) -> list[Batch]:
         notices = list(filter(Message.error, received))
-        messages = [message for message in received if not message.error()] if notices else received
-        if self._order:
-            messages = self._in_time_order(self._order, received)
-        groups = _grouped(messages, Message.topic) if len(self._roles) > 1 else dict.fromkeys(self._roles, messages)
-        batches = [self._batch(topic, group) for topic, group in groups.items() if group]
+        if len(self._assigned) > 1 and not self._shared:
+            messages = self._in_time_order(received)
+        else:
+            messages = [message for message in received if not message.error()] if notices else received
+        batches = [
+            self._batch(topic, group)
+            for start in range(0, len(messages), _MOST_MESSAGES)
+            for topic, group in self._by_topic(messages[start : start + _MOST_MESSAGES]).items()
+        ]
         for notice in notices:
             self._notice(notice)
         return batches
+
+    def _by_topic(self, messages: list[Message]) -> dict[str, list[Message]]:
+        return _grouped(messages, Message.topic) if len(self._roles) > 1 else dict.fromkeys(self._roles, messages)
 
     def _batch(self, topic: str, messages: list[Message]) -> Batch:
         partitions: list[Any] = list(map(Message.partition, messages))
@@ -104,15 +117,17 @@ class KafkaSpout:
             self.offsets[topic][partition] = last + 1
         return Batch(self._roles[topic], topic, messages, list(map(Message.value, messages)), partitions, offsets)
 
-    def _in_time_order(self, order: TimeOrder[Message], received: list[Message]) -> list[Message]:
-        for place, group in _grouped(received, lambda message: (message.topic(), message.partition())).items():
-            if messages := [message for message in group if not message.error()]:
-                order.add(place, messages)
-            if (error := group[-1].error()) and error.code() == KafkaError._PARTITION_EOF:
-                order.reached_end(place)
+    def _in_time_order(self, received: list[Message]) -> list[Message]:
+        order = self._order
+        for topic, of_topic in self._by_topic(received).items():
+            for partition, group in _grouped(of_topic, Message.partition).items():
+                if (topic, partition) in self._assigned:
+                    self._hold((topic, partition), group)
         released = order.release()
-        self.watermark_ms = min(order.watermark_ms, int(time.time() * 1000))  # Whatever a producer's clock says.
-        paused = order.full() | set(filter(order.holds, self._paused))
+        if len(self._roles) > 1 and released:
+            self._clock.advance(record_times(released))
+            self.watermark_ms = min(max(self._clock.now_ms, 0), int(time.time() * 1000))  # Whatever producers say.
+        paused = order.full() | (order.full(0.5) & self._paused)
         for place in paused - self._paused:
             self._consumer.pause([TopicPartition(*place)])
             order.add(place)  # It may grow unseen from now on.
@@ -121,20 +136,34 @@ class KafkaSpout:
         self._paused = paused
         return released
 
+    def _hold(self, place: Place, received: list[Any]) -> None:
+        error = received[-1].error()
+        ended = bool(error) and error.code() == KafkaError._PARTITION_EOF
+        if messages := [message for message in received if not message.error()]:
+            self._order.add(place, messages, sum(map(len, messages)))
+            # Notice of the end comes only with the next fetch, which waits for more.
+            ended |= 0 <= self._bounds(place)[1] <= messages[-1].offset() + 1
+        if ended and place not in self._paused:
+            self._order.reached_end(place)
+
+    def _bounds(self, place: Place) -> tuple[int, int]:
+        """A partition's first and next offsets as of the last fetch; negative before any."""
+        bounds: tuple[int, int] = self._consumer.get_watermark_offsets(TopicPartition(*place), cached=True)
+        return bounds
+
     def _notice(self, notice: Any) -> None:
         error, topic, partition = notice.error(), notice.topic(), notice.partition()
         if error.code() == KafkaError._PARTITION_EOF:
             # The end can lie past the last message, behind a transaction's marker.
-            if not (self._order and self._order.holds((topic, partition))):
+            if not self._order.holds((topic, partition)):
                 self.offsets[topic][partition] = max(notice.offset(), self.offsets[topic].get(partition, 0))
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             raise DriftmillError(
                 f"{topic} partition {partition} no longer holds the offset at which the job stopped: retention "
                 "passed it, or the topic was recreated. `driftmill reset` starts the job afresh"
             )
-        elif error.fatal() or error.code() in REFUSALS:
-            raise DriftmillError(f"Kafka: {error.str()}")
         else:
+            clients.raise_refusal(error, self._group)
             log.warning("Kafka: %s", error.str())
 
     def _find_partitions(self) -> None:
@@ -145,12 +174,20 @@ class KafkaSpout:
             self._health.down("Kafka", error.args[0].str())
             return
         self._health.up("Kafka")
+        for name, topic in topics.items():
+            # The merge waits for such a partition, and must say so.
+            offline = [index for index, partition in topic.partitions.items() if partition.leader < 0]
+            if offline:
+                self._health.down(name, f"partition {offline[0]} has no leader")
+            else:
+                self._health.up(name)
         places = {(name, partition) for name, topic in topics.items() for partition in topic.partitions}
         if not self._shared and (new := places - self._assigned):
+            if len(self._assigned) == 1:  # It was read with no merge, and may have ended long ago.
+                self._order.reached_end(*self._assigned)
             self._assigned |= new
-            if self._order:
-                for place in new:
-                    self._order.add(place)
+            for place in sorted(new):
+                self._order.add(place)
             self._consumer.incremental_assign(
                 [TopicPartition(name, index, self.offsets[name].get(index, OFFSET_BEGINNING)) for name, index in new]
             )
@@ -166,31 +203,35 @@ class KafkaSpout:
                 self._health.down("Kafka", error.args[0].str())
                 continue
             for start in starts:
-                self.offsets[start.topic].pop(start.partition, None)  # Another worker may have gone further.
-                start.offset = OFFSET_BEGINNING if start.offset < 0 else start.offset
+                if start.offset < 0:
+                    self.offsets[start.topic].pop(start.partition, None)
+                    start.offset = OFFSET_BEGINNING
+                else:
+                    self.offsets[start.topic][start.partition] = start.offset  # Another worker may have gone further.
             consumer.incremental_assign(starts)
+            self._assigned |= {(start.topic, start.partition) for start in starts}
             return
 
-    def _hand_over(self, _consumer: Any, _partitions: list[TopicPartition]) -> None:
+    def _hand_over(self, _consumer: Any, partitions: list[TopicPartition]) -> None:
         """Spare the next worker the rows that are done. While closing, the last batch may not be."""
         if not self._closing and self._shared and self._shared.settles():
             with suppress(KafkaException):
                 self.commit(wait=True)
-
-    def _positions(self) -> list[tuple[str, int, int]]:
-        places = ((assigned.topic, assigned.partition) for assigned in self._consumer.assignment())
-        return [(topic, index, self.offsets[topic][index]) for topic, index in places if index in self.offsets[topic]]
+        self._assigned -= {(place.topic, place.partition) for place in partitions}
 
     def commit(self, wait: bool = False) -> None:
-        if positions := self._positions():
-            self._consumer.commit(offsets=[TopicPartition(*position) for position in positions], asynchronous=not wait)
+        places = ((topic, index) for topic, index in self._assigned if index in self.offsets[topic])
+        if positions := [TopicPartition(topic, index, self.offsets[topic][index]) for topic, index in places]:
+            self._consumer.commit(offsets=positions, asynchronous=not wait)
 
     def lag(self) -> int | None:
-        lags = [
-            max(self._consumer.get_watermark_offsets(TopicPartition(topic, partition), cached=True)[1] - offset, 0)
-            for topic, partition, offset in self._positions()
-        ]
-        return sum(lags) if lags else None
+        total = 0
+        for topic, partition in self._assigned:
+            first, end = self._bounds((topic, partition))
+            if end < 0:
+                return None
+            total += max(end - self.offsets[topic].get(partition, max(first, 0)), 0)
+        return total if self._assigned else None
 
     async def close(self) -> None:
         def close() -> None:
