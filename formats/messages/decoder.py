@@ -12,12 +12,10 @@ import numpy as np
 from ...core.errors import DriftmillError
 from .envelopes import Envelope, key_text
 from .json_messages import JsonCodec, decode_json
-from .parts import MAX_MESSAGE_BYTES, Decoded, Part, Unreadable
+from .parts import Decoded, Part, Unreadable, is_arrow
 from .parts import Indices as Indices
 from .registry import SchemaRegistry
 from .wire import WireFormat
-
-_ARROW_MARKS = (b"\xff\xff\xff\xff", b"ARROW1")  # The stream form and the file form.
 
 
 class MessageDecoder:
@@ -81,21 +79,17 @@ class MessageDecoder:
         return parts, failed + moved
 
     def _tables(self, values: Sequence[bytes | None]) -> Decoded:
-        if values and not _is_arrow(values[0]) and (decoded := self._json.decode_usual(values)):
+        if values and not is_arrow(values[0]) and (decoded := self._json.decode_usual(values)):
             return decoded
         parts: list[Part] = []
         unreadable: list[Unreadable] = []
-        for is_arrow, run in groupby(enumerate(values), lambda item: _is_arrow(item[1])):
+        for arrow, run in groupby(enumerate(values), lambda item: is_arrow(item[1])):
             decode = decode_json
-            if is_arrow:
+            if arrow:
                 from .arrow import decode_arrow as decode  # pyarrow is slow to import.
             good, bad = decode(run)
             parts += good
             unreadable += bad
-        if parts and not any(map(_is_arrow, values)):
+        if parts and not any(map(is_arrow, values)):
             self._json.learn_shape(values, parts)
         return parts, unreadable
-
-
-def _is_arrow(value: bytes | None) -> bool:
-    return value is not None and value.startswith(_ARROW_MARKS) and len(value) <= MAX_MESSAGE_BYTES

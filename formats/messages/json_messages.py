@@ -11,7 +11,7 @@ import polars as pl
 from ...core.errors import DriftmillError
 from .json_records import MAX_COLUMNS, NestedError, Record, flatten, literal_names, stack, to_tables
 from .json_shapes import TypedReader, shape_of
-from .parts import MAX_MESSAGE_BYTES, Decoded, Part, Unreadable
+from .parts import MAX_MESSAGE_BYTES, Decoded, Part, Unreadable, is_arrow
 
 _decode_record = msgspec.json.Decoder(Record).decode
 _Line = tuple[Record, int, int, bytes]  # record, message, line, text
@@ -47,6 +47,8 @@ class JsonCodec:
         if not (read := self._reader.read(values, most_misfits=len(values) // 10)):
             return None
         table, misfits = read
+        if any(is_arrow(values[index]) for index in misfits):
+            return None
         usual = Part.of(table, np.delete(np.arange(len(values)), misfits), np.zeros(len(table), np.int64))
         parts, unreadable = decode_json((index, values[index]) for index in misfits)
         if not parts:

@@ -8,6 +8,7 @@ import numpy.typing as npt
 import polars as pl
 
 MAX_MESSAGE_BYTES = 16 << 20
+_ARROW_MARKS = (b"\xff\xff\xff\xff", b"ARROW1")  # The stream form and the file form.
 
 Indices = npt.NDArray[np.int64]
 
@@ -39,3 +40,7 @@ class Unreadable(NamedTuple):
 
 
 Decoded = tuple[list[Part], list[Unreadable]]
+
+
+def is_arrow(value: bytes | None) -> bool:
+    return value is not None and value.startswith(_ARROW_MARKS) and len(value) <= MAX_MESSAGE_BYTES

@@ -2,13 +2,14 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
+import msgspec
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 
@@ -18,6 +19,8 @@ from .registry import WriterSchema
 Convert = Callable[[Any], Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST_TYPE: tuple[int, ...] = (0,)  # An empty path is short for it.
+_DEEPEST_TYPE = 100
 _WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 # The messages that stand for one value.
 _VALUES: dict[str, Convert] = {
@@ -69,14 +72,21 @@ class ProtobufReader:
         self._types: dict[tuple[int, ...], tuple[Convert, Convert]] = {}
         self._converters = dict(_VALUES)
 
-    def __call__(self, payload: bytes) -> Any:
-        path, at = [0], 1  # An empty path is short for the first type.
+    def many(self, payloads: Sequence[bytes]) -> list[bytes] | None:
+        """Each payload as JSON, or None if any of them is broken."""
+        try:
+            return list(map(msgspec.json.Encoder().encode, map(self.one, payloads)))
+        except Exception:  # `one` will say what is wrong.
+            return None
+
+    def one(self, payload: bytes) -> Any:
+        path, at = _FIRST_TYPE, 1
         if payload[0]:
-            (length, at), path = _varint(payload, 0), []
-            for _ in range(length):
+            (length, at), path = _varint(payload, 0), ()
+            for _ in range(min(length, _DEEPEST_TYPE)):
                 index, at = _varint(payload, at)
-                path.append(index)
-        parse, convert = self._types.get(tuple(path)) or self._find_type(tuple(path))
+                path += (index,)
+        parse, convert = self._types.get(path) or self._find_type(path)
         return convert(parse(payload[at:]))
 
     def _add(self, name: str, text: str | None) -> Any:
@@ -104,20 +114,31 @@ class ProtobufReader:
         return self._types[path]
 
     def _for_message(self, descriptor: Any) -> Convert:
-        """A field that can be absent is left out if it is. Any other has its default then, such as 0."""
+        """A field that can be absent is null if it is. Any other has its default then, such as 0."""
         if descriptor.full_name in self._converters:
             return self._converters[descriptor.full_name]
-        fields: list[tuple[str, bool, Convert | None]] = []
+        names = [field.name for field in descriptor.fields]
+        # A struct is quicker to make and to encode than a dict. Its own names cannot clash with Python's words.
+        renamed = {f"f{at}": name for at, name in enumerate(names)}
+        make = msgspec.defstruct("Fields", list(renamed), rename=renamed, gc=False)
+        get = attrgetter(*names) if len(names) > 1 else lambda message: [getattr(message, name) for name in names]
+        special: list[tuple[int, str | None, Convert | None]] = []
 
-        def convert(message: Any) -> dict[str, Any]:
-            return {
-                name: inner(getattr(message, name)) if inner else getattr(message, name)
-                for name, optional, inner in fields
-                if not optional or message.HasField(name)
-            }
+        def convert(message: Any) -> Any:
+            if not special:
+                return make(*get(message))
+            values = list(get(message))
+            for at, optional, inner in special:
+                if optional and not message.HasField(optional):
+                    values[at] = None
+                elif inner:
+                    values[at] = inner(values[at])
+            return make(*values)
 
         self._converters[descriptor.full_name] = convert  # Before its fields, which may be of this very type.
-        fields += [(field.name, field.has_presence, self._for_field(field)) for field in descriptor.fields]
+        for at, field in enumerate(descriptor.fields):
+            if (inner := self._for_field(field)) or field.has_presence:
+                special.append((at, field.name if field.has_presence else None, inner))
         return convert
 
     def _for_field(self, field: Any) -> Convert | None:

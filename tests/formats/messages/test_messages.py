@@ -136,7 +136,13 @@ def test_cells_do_not_depend_on_how_messages_are_batched(events, size):
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 49), events | st.sampled_from([None, b"{", b'{"a": 1}\n{"b": 2}'])), max_size=4)
+    st.lists(
+        st.tuples(
+            st.integers(0, 49),
+            events | st.sampled_from([None, b"{", b'{"a": 1}\n{"b": 2}', arrow(pl.DataFrame({"a": [1, 2]}))]),
+        ),
+        max_size=4,
+    )
 )
 def test_a_few_odd_messages_among_usual_ones_keep_their_places(odd):
     values, decoder = [b'{"a": %d.5, "b": "x"}' % n for n in range(50)], MessageDecoder()

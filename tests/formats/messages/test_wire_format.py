@@ -1,5 +1,6 @@
 """What Confluent's serializers write means what its JSON does."""
 
+import io
 import json
 import ssl
 import uuid
@@ -7,6 +8,8 @@ from base64 import b64encode
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
+import fastavro
+import msgspec
 import pytest
 import trustme
 from confluent_kafka.schema_registry import SchemaReference
@@ -16,8 +19,9 @@ from google.type import date_pb2
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftmill.formats.messages.avro import AvroReader
 from driftmill.formats.messages.decoder import MessageDecoder
-from driftmill.formats.messages.registry import RegistryConfig, RegistryOutageError, SchemaRegistry
+from driftmill.formats.messages.registry import RegistryConfig, RegistryOutageError, SchemaRegistry, WriterSchema
 from tests.formats.messages.serializers import avro, flat_writer, message_class, protobuf, record
 from tests.formats.messages.stand_in import StandInRegistry
 from tests.formats.messages.test_messages import cells
@@ -42,7 +46,7 @@ def as_json(rows):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_schema_that_changes_on_the_way(registry, kind):
-    old = [{"x": n / 4, "label": "ab"[n % 2]} for n in range(40)]
+    old = [{"x": n / 4, "label": "ab"[n % 2]} for n in range(120)]
     new = [row | {"shop": n} for n, row in enumerate(old)]
     writers = {len(rows[0]): flat_writer(kind, registry, rows[0]) for rows in (old, new)}
     rows = [*old, *new[:20], old[0], *new[20:]]
@@ -57,14 +61,11 @@ def test_avro_references_unions_decimals_and_times(registry):
     point = {"name": "geo.Point", "subject": "geo/point", "version": 1}
     registry.register("shop", json.dumps(record("geo.Shop", at="geo.Point")), references=[point])
 
-    def logical(name, kind, **more):
-        return {"type": kind, "logicalType": name, **more}
-
     fields = {
         "shop": ("geo.Shop", {"at": {"x": 1.5}}, {"at": {"x": 1.5}}),
         "either": (["null", "long", "string"], "x", "x"),
         "absent": (["null", "geo.Shop"], None, None),
-        "paid": (logical("decimal", "bytes", precision=9, scale=2), Decimal("-12.50"), -12.5),
+        "paid": (logical("decimal", "bytes", precision=9, scale=2), Decimal("-12.50"), "-12.50"),
         "long_id": (logical("decimal", "bytes", precision=38), Decimal(10**30 + 1), 10**30 + 1),
         "at": (logical("timestamp-millis", "long"), MOMENT, "2024-01-02T03:04:05.006000Z"),
         "local": (logical("local-timestamp-micros", "long"), datetime(2024, 1, 2), "2024-01-02T00:00:00"),
@@ -81,6 +82,46 @@ def test_avro_references_unions_decimals_and_times(registry):
     schema, row, expected = ({name: field[n] for name, field in fields.items()} for n in range(3))
     value = avro(registry, record("Sale", **schema), [SchemaReference("geo.Shop", "shop", 1)])(row)
     assert cells([value], decoder(registry.url)) == cells(as_json([expected]))
+
+
+def logical(name, kind, **more):
+    return {"type": kind, "logicalType": name, **more}
+
+
+PLACE = record("Place", x="float", kind={"type": "enum", "name": "Kind", "symbols": ["A", "B"]})
+USUAL_TYPES = {
+    "n": (["null", "int"], st.none() | st.integers(-(2**31), 2**31 - 1)),
+    "id": (["long", "null"], st.none() | st.integers(-(2**63), 2**63 - 1)),
+    "x": ("double", st.floats()),
+    "ok": ("boolean", st.booleans()),
+    "s": ({"type": "string", "avro.java.string": "String"}, st.text('a"}\n{v:é\0')),
+    "place": (["null", PLACE], st.none() | st.just({"x": 0.1, "kind": "B"})),
+    "places": ({"type": "array", "items": "Place"}, st.lists(st.just({"x": 2.0, "kind": "A"}), max_size=2)),
+    "at": (["null", logical("timestamp-millis", "long")], st.none() | st.integers(-(10**13), 10**14)),
+    "local": (logical("local-timestamp-micros", "long"), st.integers(0, 10**17)),
+    "day": (logical("date", "int"), st.dates()),
+    "paid": (logical("decimal", "bytes", precision=20, scale=2), st.decimals(-(10**17), 10**17, places=2)),
+}
+
+
+USUAL = record("Usual", **{name: kind for name, (kind, _) in USUAL_TYPES.items()})
+ROWS = st.fixed_dictionaries({name: values for name, (_, values) in USUAL_TYPES.items()})
+
+
+@given(
+    st.lists(ROWS, min_size=1, max_size=4), st.lists(st.tuples(st.integers(0, 999), st.integers(0, 255)), max_size=2)
+)
+def test_an_avro_batch_reads_as_its_messages_do(rows, damage):
+    reader, payloads = AvroReader(WriterSchema("AVRO", json.dumps(USUAL), {})), []
+    for row in rows:
+        fastavro.schemaless_writer(stream := io.BytesIO(), USUAL, row)
+        payloads.append(bytearray(stream.getvalue()))
+    for at, byte in damage:
+        payloads[0][at % len(payloads[0])] = byte
+    together = reader.many(payloads := list(map(bytes, payloads)))
+    if damage:  # The first message may be refused or misread, but never another.
+        together, payloads = (together[1:], payloads[1:]) if together else ([], [])
+    assert cells(together) == cells([msgspec.json.encode(reader.one(payload)) for payload in payloads])
 
 
 def test_an_avro_union_of_event_types(registry):
@@ -107,7 +148,7 @@ def test_protobuf_references_presence_decimals_and_times(registry):
         "wrapped": ("type_name: 'google.protobuf.Int32Value'", {"value": 0}, 0),
         "any": ("type_name: 'google.protobuf.Value'", {"string_value": "v"}, "v"),
         "day": ("type_name: 'google.type.Date'", {"year": 2024, "month": 1, "day": 2}, "2024-01-02"),
-        "paid": ("type_name: 'confluent.type.Decimal'", {"value": b"\xfb\x1e", "precision": 4, "scale": 2}, -12.5),
+        "paid": ("type_name: 'confluent.type.Decimal'", {"value": b"\xfb\x1e", "precision": 4, "scale": 2}, "-12.50"),
         "chosen": ("type: TYPE_INT32 oneof_index: 0", 0, 0),
         "other": ("type: TYPE_INT32 oneof_index: 0", None, None),
     }
@@ -128,9 +169,10 @@ def test_protobuf_references_presence_decimals_and_times(registry):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_broken_message_spoils_only_itself(registry, kind):
     good = flat_writer(kind, registry, {"x": 1.5, "s": ""})({"x": 1.5, "s": "secret"})
-    values = [good, good[:-2], good + b"\xff", b"\0\0\1\0\0" + good[5:], b"\0\0", None, b'{"x": 2}', good]
+    values = [good, good[:-2], good + b"\xff", b"\0\0\1\0\0" + good[5:], b"\0\0", None, b'{"x": 2}', *[good] * 200]
     parts, unreadable = decoder(registry.url).decode(values)
-    assert [(part.message.tolist(), part.tombstone.tolist()) for part in parts] == [([0, 5, 6, 7], [0, 1, 0, 0])]
+    (part,) = parts
+    assert (part.message.tolist(), part.message[part.tombstone].tolist()) == ([0, *range(5, 207)], [5])
     assert [(bad.message, bad.value) for bad in unreadable] == list(enumerate(values))[1:5]
     cut, long, unknown, short = (bad.reason for bad in unreadable)
     assert kind.split()[0] in cut.lower() and "secret" not in cut + long
