@@ -17,6 +17,7 @@ from ..values.cells import spelled
 
 _HELD_BYTES = 64 << 20
 _FORMULA = r"^\s*[=+@-]"
+_FIRST_BYTES = list(b"=+@-\t\n\v\f\r \xc2\xe1\xe2\xe3")  # Of those signs and of every space: a quicker first test.
 # Signed numbers, amounts and phone numbers: digits with punctuation that can call nothing.
 _HARMLESS = (
     r"(?i)^\s*(-+|\++|[+-](inf(inity)?|nan)"
@@ -26,6 +27,8 @@ _HARMLESS = (
 
 def _escape_formulas(column: pl.Series) -> pl.Series:
     """Put an apostrophe before each cell that a spreadsheet would run."""
+    if column.cast(pl.Float64, strict=False).count() == column.count():
+        return column
     runs = column.str.contains(_FORMULA) & ~column.str.contains(_HARMLESS)
     return ("'" + column).alias(column.name).zip_with(runs, column)
 
@@ -34,7 +37,7 @@ def _csv_cells(batch: pl.DataFrame) -> pl.DataFrame:
     """Numbers, booleans and times stay for polars to spell. All else is text, and may need escaping."""
     others = batch.select(~(cs.numeric() | cs.boolean() | cs.date() | cs.datetime() | cs.time()))
     texts = pl.DataFrame(list(map(spelled, others)))
-    suspects = texts.select(pl.all().str.contains(_FORMULA).any())
+    suspects = texts.select(pl.all().cast(pl.Binary).bin.get(0, null_on_oob=True).is_in(_FIRST_BYTES).any())
     return batch.with_columns(_escape_formulas(text) if suspects[text.name][0] else text for text in texts)
 
 

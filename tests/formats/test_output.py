@@ -42,6 +42,12 @@ def test_other_formats_are_exact(tmp_path, name):
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
+@pytest.mark.parametrize("cell", [*FORMULAS, "\xa0=1", "\u2003=1", "\u3000=1"])
+def test_a_formula_is_found_among_numbers(tmp_path, cell):
+    write_table([pl.DataFrame({"a": ["1", None, cell], "b": ["-1", "", "+2"]})], tmp_path / "o.csv")
+    assert rows(tmp_path / "o.csv")[3] == ["'" + cell, "+2"]
+
+
 def test_lists_in_csv_are_json(tmp_path):
     items = [["a, b", 'c"', "é"], []]
     write_table([pl.DataFrame({"items": items, "n": 1})], tmp_path / "o.csv")

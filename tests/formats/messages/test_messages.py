@@ -13,7 +13,7 @@ from driftmill.formats.messages.decoder import MessageDecoder
 from driftmill.formats.messages.parts import MAX_MESSAGE_BYTES
 from driftmill.formats.source import Source
 from driftmill.formats.values.cells import as_text
-from driftmill.topology.backends.kafka.feeding import table_messages
+from driftmill.topology.backends.files import table_messages
 
 
 def cells(values, decoder=None):
