@@ -26,7 +26,7 @@ _FORMS = (
 _ASK_TIMEOUT_S = 2
 # Before version 7, Redis wraps the refusal of a script's command in an error of its own.
 _WRAPPED = re.compile(r"-(OOM|READONLY|MISCONF|NOREPLICAS) ")
-_PASSING = ("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED")
+_PASSING = ("BUSY", "MISCONF", "NOREPLICAS", "UNBLOCKED", "WAIT cannot be used", "WAITAOF cannot be used")
 _ERRORS = redis.exceptions
 _ELSEWHERE = (_ERRORS.ReadOnlyError, _ERRORS.AskError, _ERRORS.TryAgainError, _ERRORS.ClusterDownError)
 

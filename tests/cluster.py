@@ -80,6 +80,44 @@ class Servers:
         self.kill("redis")
 
 
+class RedisNodes:
+    """Redis or Valkey servers in any layout. Each is known by its port."""
+
+    def __init__(self, folder, flavour):
+        self.folder, self.processes = folder, {}
+        self._program = subprocess.check_output([ROOT / "scripts/services", "which", flavour], text=True).strip()
+
+    def start(self, *settings, sentinel=False):
+        port = free_port()
+        (folder := self.folder / str(port)).mkdir()
+        durable = () if sentinel else ('save ""', "appendonly yes", "appendfsync always", "repl-diskless-sync-delay 0")
+        lines = ("bind 127.0.0.1", f"port {port}", "logfile log", *durable, *settings)
+        (folder / "conf").write_text("\n".join(lines).format(next_port=port + 1))
+        self.processes[port] = subprocess.Popen([self._program, "./conf", *["--sentinel"] * sentinel], cwd=folder)
+        wait_for(lambda: listening(port), what="Redis")
+        return port
+
+    def replica(self, primary):
+        port = self.start(f"replicaof 127.0.0.1 {primary}")
+        self.wait_for_sync(port)
+        return port
+
+    def wait_for_sync(self, port):
+        def synced():
+            with suppress(redis.BusyLoadingError):
+                return self[port].info("replication").get("master_link_status") == "up"
+
+        wait_for(synced, what="a replica")
+
+    def __getitem__(self, port):
+        return redis.Redis("127.0.0.1", port)
+
+    def close(self):
+        for process in self.processes.values():
+            process.kill()
+            process.wait()
+
+
 def listening(port, host="127.0.0.1"):
     with socket.socket() as probe:
         return probe.connect_ex((host, port)) == 0
@@ -114,7 +152,7 @@ class Worker:
 def _toml(tables, prefix=""):
     for name, table in tables.items():
         yield f"[{prefix}{name}]"
-        yield from (f"{k} = {json.dumps(v)}" for k, v in table.items() if not isinstance(v, dict))
+        yield from (f"{json.dumps(k)} = {json.dumps(v)}" for k, v in table.items() if not isinstance(v, dict))
         yield from _toml({k: v for k, v in table.items() if isinstance(v, dict)}, f"{prefix}{name}.")
 
 

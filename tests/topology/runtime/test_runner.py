@@ -1,9 +1,14 @@
 """The delivery guarantees, on real servers, with a job simple enough to check by hand."""
 
+import json
+import re
 import signal
 import time
+import urllib.request
 
+import confluent_kafka
 import pytest
+from kafka import TopicPartition
 
 from tests.cluster import MOCK_KAFKA
 from tests.topology import tally
@@ -12,17 +17,18 @@ needs_real_kafka = pytest.mark.skipif(MOCK_KAFKA, reason="the mock broker cannot
 
 
 class Tallying:
-    def __init__(self, cluster, partitions=1, **settings):
+    def __init__(self, cluster, partitions=1, name="tally", **settings):
         self.cluster, self.partitions, self.sent = cluster, partitions, 0
-        self.job, self.topic = cluster.name("tally"), cluster.name("events")
+        self.job, self.topic = cluster.name(name), cluster.name(f"{name}-events")
+        self.sections = {}
         self.configure(**settings)
         cluster.create_topic(self.topic, partitions)
 
     def configure(self, **settings):
-        self.cluster.configure({self.job: {"kind": "tally", "topic": self.topic} | settings})
+        self.cluster.configure({self.job: {"kind": "tally", "topic": self.topic} | settings}, **self.sections)
 
-    def start(self, *options, until=None):
-        worker = self.cluster.start(*options, program=("-m", tally.__name__))
+    def start(self, *options, until=None, env=None):
+        worker = self.cluster.start(*options, program=("-m", tally.__name__), env=env)
         if until:
             self.cluster.wait(lambda: until in worker.log, until)
         return worker
@@ -77,15 +83,82 @@ def test_a_paused_owner_cannot_overwrite_its_successor(cluster):
     run.check()
 
 
-def test_an_exception_in_a_job_ends_the_process_and_saves_nothing_of_its_batch(cluster):
-    run = Tallying(cluster)
+def test_an_exception_stops_its_job_alone_and_saves_nothing_of_its_batch(cluster):
+    run, other = Tallying(cluster), Tallying(cluster, name="other")
+    cluster.configure({each.job: {"kind": "tally", "topic": each.topic} for each in (run, other)})
     worker = run.start()
     run.send(10)
     run.check()
     cluster.produce(run.topic, [{"n": -1}])
-    assert worker.wait() == 1
-    assert "a bug in the job" in worker.log
+    cluster.wait(lambda: "a bug in the job" in cluster.status(run.job).get("problem", ""), "the cause in status")
     assert cluster.status(run.job)["rows_in"] == 10
+    other.send(10)
+    other.check()
+    cluster.produce(other.topic, [{"n": -1}])
+    assert worker.wait() == 1
+    assert f"{run.job}: stopped: RuntimeError: a bug in the job" in worker.log
+
+
+def test_a_stuck_owner_hands_over(cluster):
+    run = Tallying(cluster)
+    stuck = run.start(until="owner", env={"TALLY_HANGS": "", "TALLY_IMPATIENT": ""})
+    run.start(until="standby")
+    run.send(10)
+    run.check()
+    assert "handing over" in stuck.log
+
+
+@needs_real_kafka
+def test_a_backlog_is_read_in_record_time_from_uneven_partitions_and_from_a_time(cluster):
+    """Partition 0 has a stamp in the future, 1 is sparse, 2 ended long ago, 3 began late, and 4 is empty."""
+    run, rows = Tallying(cluster, partitions=5, start="2024-01-01T01:00:00+01:00"), 30_000
+    start_ms, producer = 1_704_067_200_000, confluent_kafka.Producer({"bootstrap.servers": cluster.kafka})
+    for n in range(-50, rows):
+        partition = 1 if n % 100 == 0 else 2 if n < 2000 and n % 2 else 3 if n > 10_000 and n % 2 else 0
+        stamp = start_ms + (10**9 if n == 502 else n)
+        producer.produce(run.topic, b'{"n": %d}' % n, partition=partition, timestamp=stamp)
+    producer.flush()
+    run.sent = rows
+    run.start(env={"TALLY_CRAMPED": ""})
+    run.check()
+    assert max(abs(row["n"] - row["number"]) for row in cluster.read(f"{run.job}.numbers")) < 100
+
+
+@needs_real_kafka
+def test_a_topic_recreated_under_a_running_owner_stops_the_job(cluster):
+    run = Tallying(cluster)
+    worker = run.start()
+    run.send(10)
+    run.check()
+    worker.process.send_signal(signal.SIGSTOP)  # So that it never sees the topic gone, or shorter.
+    with cluster.admin() as admin:
+        admin.delete_topics([run.topic])
+    time.sleep(1)
+    run.send(20)
+    worker.process.send_signal(signal.SIGCONT)
+    assert worker.wait() == 1
+    assert "was recreated" in worker.log.splitlines()[-1]
+    assert "was recreated" in cluster.status(run.job)["problem"]
+
+
+@needs_real_kafka
+def test_a_replay_takes_each_dead_letter_once_and_counts_those_lost(cluster, cli):
+    run = Tallying(cluster, partitions=2, refuse_every=1)
+    worker = run.start()
+    run.send(12_000)
+    assert "100% of the recent rows" in cluster.wait_rows(run.job, 12_000)["problem"]
+    worker.stop()
+    letters = f"{run.job}.dead-letters"
+    cluster.produce(letters, [message.value() for message in cluster.messages(letters)[:500]])  # As a resend would.
+    with cluster.admin() as admin:
+        admin.delete_records({TopicPartition(run.topic, 1): 5})
+    run.configure(refuse_every=1000)
+    run.start()
+    assert cli("replay", cluster.path, run.job) == {"replayed": 11_995, "dead_again": 12, "lost_to_retention": 5}
+    assert cli("replay", cluster.path, run.job) == {"replayed": 12, "dead_again": 12, "lost_to_retention": 0}
+    status = cluster.status(run.job)
+    assert (status["rows_in"], status["rows"], status.get("problem")) == (12_000, 11_983, None)
+    assert status["squares"] == sum(n * n for n in range(12_000) if n % 1000 and n not in (1, 3, 5, 7, 9))
 
 
 def test_changed_settings_are_refused_until_a_reset(cluster, cli):
@@ -108,8 +181,6 @@ def test_changed_settings_are_refused_until_a_reset(cluster, cli):
 
 @needs_real_kafka
 def test_a_gap_stops_the_job(cluster):
-    from kafka import TopicPartition
-
     run = Tallying(cluster)
     worker = run.start()
     run.send(10)
@@ -185,6 +256,8 @@ def test_redis_outages_are_waited_out_and_lost_writes_noticed(cluster, servers):
     servers.kill("redis")
     run.send(100)
     cluster.wait(lambda: "waiting for Redis" in worker.log, "the outage to be logged")
+    state_url = re.search(r"dashboard on (\S+)", worker.log)[1] + "/state"
+    cluster.wait(lambda: json.load(urllib.request.urlopen(state_url))["jobs"][run.job]["lag"] == 100, "the lag")
     assert len(cluster.read(f"{run.job}.numbers")) == 100
     servers.up("redis")
     run.check()
