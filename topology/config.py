@@ -149,6 +149,11 @@ class JobConfig:
         return self.job_class.inputs(self.settings)
 
     @property
+    def off_clock(self) -> set[str]:
+        """The topics that are not merged by record time."""
+        return {topic for role, topic in self.inputs.items() if role in self.job_class.off_clock}
+
+    @property
     def shards(self) -> int:
         return getattr(self.settings, "shards", 0)
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import repeat, starmap
 from typing import Any, TypeVar
 
 from ...core.clock import StreamClock
@@ -100,16 +100,16 @@ class LocalTopology:
     async def drained(self) -> None:
         """Wait until every job that can read has taken all its input, and has then been idle."""
 
-        def idle() -> bool:
-            jobs = self.runners.items()
-            return all(
-                run.held or run.failure or (name in self._spouts and self._spouts[name].idle) for name, run in jobs
+        def idle(name: str, runner: Runner) -> bool:
+            busy = runner.replay_request or (runner.instance and runner.instance.busy)
+            return bool(
+                runner.held or runner.failure or (name in self._spouts and self._spouts[name].idle and not busy)
             )
 
         calm = 0
         while calm < 3:
             await asyncio.sleep(0.1)
-            calm = calm + 1 if idle() else 0
+            calm = calm + 1 if all(starmap(idle, self.runners.items())) else 0
 
     async def serve(
         self,
@@ -154,7 +154,8 @@ class _Spout:
         self.offsets = {topic: dict(offsets.get(topic, {0: 0})) for topic in job.inputs.values()}
         self.watermark_ms = 0
         self.idle = False
-        self._clocks = {topic: StreamClock() for topic in self.offsets} if len(self.offsets) > 1 else {}
+        timed = self.offsets.keys() - job.off_clock
+        self._clocks = {topic: StreamClock() for topic in timed} if len(timed) > 1 else {}
 
     async def poll(self) -> list[Batch]:
         batches = []
@@ -162,7 +163,7 @@ class _Spout:
             topic, offset = self._topology.topics[name], self.offsets[name][0]
             if messages := topic.messages[offset - topic.start : offset - topic.start + self._topology.batch_messages]:
                 end = self.offsets[name][0] = offset + len(messages)
-                if self._clocks:
+                if name in self._clocks:
                     self._clocks[name].advance(record_times(messages))
                 values = [message.value for message in messages]
                 batches.append(Batch(role, name, messages, values, [0] * len(messages), range(offset, end)))

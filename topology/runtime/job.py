@@ -67,6 +67,8 @@ class Job(ABC, Generic[S]):
     takes_tombstones: ClassVar[bool] = False
     #: The job reads `start_from` itself. Otherwise the file's rows reach `take` (see `Rows.from_file`).
     loads_start_from: ClassVar[bool] = False
+    #: Inputs that are read as they come: their record times count neither in the merge nor in the watermark.
+    off_clock: ClassVar[tuple[str, ...]] = ()
     #: `POST /<route>/<job>` is given to `answer`.
     route: ClassVar[str | None] = None
 
@@ -111,7 +113,12 @@ class Job(ABC, Generic[S]):
         """Use each row, or hand it to `context.reject`. Any exception stops the job."""
 
     async def tick(self) -> None:
-        """Called after each batch, and several times a second while there is no input."""
+        """Called after each poll's batches, before any save, and several times a second while there is no input."""
+
+    @property
+    def busy(self) -> bool:
+        """Whether work is under way that a later tick will publish. A clean stop waits a few seconds for it."""
+        return False
 
     def can_answer(self) -> bool:
         return True

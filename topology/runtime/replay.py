@@ -142,6 +142,7 @@ class Replayer:
             dead_before = sum(dead.values())
             only = {index: some for index, some in enumerate(wanted) if _WHOLE not in some}
             state.replayed += await self._intake.take(job, batch, only)
+            await job.tick()
             state.dead_again += sum(dead.values()) - dead_before
             self._intake.count_as_replayed(topic, letters)
         for partition, stretch in stretches.items():

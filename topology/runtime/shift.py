@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .runner import Runner
 
 SAVE_EVERY_S = 1.0
+_FINISH_S = 8
 _MAX_HELD_OUTPUTS = 5000
 _MAX_UNSAVED_BYTES = 256 << 20
 _FULL = "Redis is at its maxmemory, so nothing is saved or sent until the job's state shrinks or Redis has more room"
@@ -90,6 +91,10 @@ class Shift:
                     await self._save(spout)
                     now = time.monotonic()
                     due = now + SAVE_EVERY_S + (0 if self._unsaved is None else 5 * (now - started))
+            deadline = time.monotonic() + _FINISH_S
+            while self._job.busy and time.monotonic() < deadline:
+                await self._job.tick()
+                await asyncio.sleep(0.02)
             for _ in range(2):  # The second save empties the outbox, so that a clean stop repeats no output.
                 await self._save(spout)
                 if self._counting:
@@ -99,11 +104,6 @@ class Shift:
 
     async def _step(self, spout: Spout) -> None:
         context, runner = self._context, self._runner
-        batches = await spout.poll()
-        context.lag = spout.lag()
-        for batch in batches:
-            await self._intake.take(self._job, batch)
-        context.watermark_ms = spout.watermark_ms
         if token := runner.replay_request:
             runner.replay_request = None
             await self._save(spout)
@@ -112,6 +112,11 @@ class Shift:
                 await self._replayer.begin(token)
         if self._replayer.busy:
             await self._replayer.step(self._job)
+        batches = await spout.poll()
+        context.lag = spout.lag()
+        for batch in batches:
+            await self._intake.take(self._job, batch)
+        context.watermark_ms = spout.watermark_ms
         await self._job.tick()
         if not self._kind.stateful:
             await self._send()

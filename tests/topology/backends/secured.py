@@ -40,6 +40,7 @@ class Provider(ThreadingHTTPServer):
                 granted = secret == SECRET and b"grant_type=client_credentials" in form and b"scope=mill" in form
                 body = json.dumps({"access_token": token.decode()} if granted else {"error": "invalid_client"})
                 self.send_response(200 if granted else 401)
+                self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", len(body))
                 self.end_headers()
                 self.wfile.write(body.encode())

@@ -1,5 +1,6 @@
 """Questions to Kafka about topics, offsets and groups. Each names what it is about, so named rights are enough."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, wait
@@ -16,6 +17,12 @@ from .logins import oidc_token
 
 _TIMEOUT_S = 4
 _DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+_NO_TOKEN = re.compile("OIDC|Failed to acquire")
+_COORDINATOR_STARTS = (
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.NOT_COORDINATOR,
+)
 _BAD_CONFIG = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION, KafkaError.INVALID_REQUEST)
 _PERMANENT = (*_BAD_CONFIG, KafkaError.INVALID_REPLICATION_FACTOR, KafkaError.TOPIC_EXCEPTION)
 
@@ -56,7 +63,7 @@ class KafkaAdmin:
         causes = list(self._errors)
         self._errors.clear()
         for cause in causes:
-            refused = cause.code() == KafkaError._AUTHENTICATION and "OIDC" not in cause.str()
+            refused = cause.code() == KafkaError._AUTHENTICATION and not _NO_TOKEN.search(cause.str())
             if refused or "certificate" in cause.str():
                 return DriftmillError(f"cannot log in to Kafka: {cause.str()}")
         cause = causes[0] if causes else error
@@ -144,7 +151,7 @@ class KafkaAdmin:
         """As `topic_rights`."""
         options = {"include_authorized_operations": True, "request_timeout": _TIMEOUT_S}
         replies = {group: self.client.describe_consumer_groups([group], **options)[group] for group in groups}
-        found = self._settle(replies, "use the group {}", KafkaError.GROUP_ID_NOT_FOUND, *_DENIED)
+        found = self._settle(replies, "use the group {}", KafkaError.GROUP_ID_NOT_FOUND, *_DENIED, *_COORDINATOR_STARTS)
         return {name: _rights(group) for name, group in found.items()}
 
 

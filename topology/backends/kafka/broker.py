@@ -110,6 +110,7 @@ class KafkaBroker:
             offsets,
             self._health,
             shared=None if kind.stateful else self._sender,
+            off_clock=job.off_clock,
             # Someone is waiting for each answer of these jobs. The others gain more from larger batches.
             linger_s=0.005 if kind.binding or not kind.stateful else 0.05,
         )

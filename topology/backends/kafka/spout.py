@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
@@ -43,7 +43,7 @@ def _grouped(messages: list[Message], key: Callable[[Message], Any]) -> dict[Any
 
 
 class KafkaSpout:
-    """Reads every partition from `offsets`, merged by record time.
+    """Reads every partition from `offsets`, merged by record time but for the topics `off_clock`.
 
     If `shared` is the job's sender, it reads those that its consumer group gives it instead, in any order.
     """
@@ -57,6 +57,7 @@ class KafkaSpout:
         health: Health,
         *,
         shared: Sender | None = None,
+        off_clock: Collection[str] = (),
         skip_gaps: bool = False,
         linger_s: float = 0,
     ) -> None:
@@ -64,6 +65,7 @@ class KafkaSpout:
         self.watermark_ms = 0
         self._roles = {topic: role for role, topic in inputs.items()}
         self._health, self._shared, self._linger_s = health, shared, linger_s
+        self._off_clock = off_clock
         self._group = config.group(group)
         self._order: TimeOrder[Message] = TimeOrder()
         self._clock = StreamClock()
@@ -118,13 +120,14 @@ class KafkaSpout:
         return Batch(self._roles[topic], topic, messages, list(map(Message.value, messages)), partitions, offsets)
 
     def _in_time_order(self, received: list[Message]) -> list[Message]:
-        order = self._order
-        for topic, of_topic in self._by_topic(received).items():
+        order, by_topic = self._order, self._by_topic(received)
+        unmerged = [message for topic in self._off_clock for message in by_topic.pop(topic, ()) if not message.error()]
+        for topic, of_topic in by_topic.items():
             for partition, group in _grouped(of_topic, Message.partition).items():
                 if (topic, partition) in self._assigned:
                     self._hold((topic, partition), group)
         released = order.release()
-        if len(self._roles) > 1 and released:
+        if len(self._roles) - len(self._off_clock) > 1 and released:
             self._clock.advance(record_times(released))
             self.watermark_ms = min(max(self._clock.now_ms, 0), int(time.time() * 1000))  # Whatever producers say.
         paused = order.full() | (order.full(0.5) & self._paused)
@@ -134,7 +137,7 @@ class KafkaSpout:
         for place in self._paused - paused:
             self._consumer.resume([TopicPartition(*place)])
         self._paused = paused
-        return released
+        return released + unmerged if unmerged else released
 
     def _hold(self, place: Place, received: list[Any]) -> None:
         error = received[-1].error()
@@ -183,11 +186,12 @@ class KafkaSpout:
                 self._health.up(name)
         places = {(name, partition) for name, topic in topics.items() for partition in topic.partitions}
         if not self._shared and (new := places - self._assigned):
-            if len(self._assigned) == 1:  # It was read with no merge, and may have ended long ago.
-                self._order.reached_end(*self._assigned)
+            for place in sorted(self._assigned | new):
+                if place[0] not in self._off_clock and (place in new or len(self._assigned) == 1):
+                    self._order.add(place)
+                    if place not in new:  # It was read alone, with no merge, and may have ended long ago.
+                        self._order.reached_end(place)
             self._assigned |= new
-            for place in sorted(new):
-                self._order.add(place)
             self._consumer.incremental_assign(
                 [TopicPartition(name, index, self.offsets[name].get(index, OFFSET_BEGINNING)) for name, index in new]
             )
