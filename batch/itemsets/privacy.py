@@ -16,7 +16,7 @@ import polars as pl
 
 from ...core.errors import DriftmillError
 from ...core.jit.kernels import Array
-from ...formats.baskets.item_lists import NO_ITEM, Baskets, ItemLists
+from ...formats.baskets.item_lists import NO_ITEM, Baskets, ItemLists, folded
 from ...formats.baskets.python_lists import from_lists
 from ...formats.values.cells import as_number, column_key, spelled
 from .limits import check_memory
@@ -162,9 +162,9 @@ class Randomiser:
         labels = baskets.labels.cast(pl.String)
         if not self._match_case:  # The catalogue decides the spelling, so that no basket depends on another.
             listed = set(self.labels)
-            spellings = {label.casefold(): label for label in self.labels}
+            spellings = {folded(label): label for label in self.labels}
             labels = pl.Series(
-                [each if each in listed else spellings.get(each.casefold()) for each in labels], dtype=pl.String
+                [each if each in listed else spellings.get(folded(each)) for each in labels], dtype=pl.String
             )
         codes = labels.cast(pl.Enum(self.labels), strict=False).to_physical()
         if len(codes) and not codes.count():

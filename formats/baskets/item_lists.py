@@ -78,7 +78,7 @@ class Baskets:
     def in_one_case(self) -> "Baskets":
         """Items that differ only in letter case as one, under the spelling that most baskets have."""
         labels = self.labels.to_list() if self.labels.dtype == pl.String else []
-        keys = list(map(str.casefold, labels))
+        keys = list(map(folded, labels))
         if len(set(keys)) == len(keys):
             return self
         counts, spellings = np.bincount(self.lists.items, minlength=len(keys)).tolist(), dict[str, int]()
@@ -102,6 +102,11 @@ class Dictionary:
 
     def names(self, start: int, stop: int) -> pl.Series:
         return pl.Series(np.arange(start, stop, dtype=np.uint32)).cat.to(self._dtype).cast(pl.String)
+
+
+def folded(label: str) -> str:
+    """What is left of an item without its letter case and width."""
+    return normalize("NFKC", label).casefold()
 
 
 def offsets_of(lengths: Array) -> Array:

@@ -118,16 +118,23 @@ def _flags(table: pl.DataFrame) -> pl.DataFrame:
         if dtype.is_numeric() or dtype == pl.Boolean:
             number = cell.cast(pl.Float32).fill_nan(0).fill_null(0)
             return pl.when((number == 0) | (number == 1)).then(number == 1)
-        text = cell.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase()
-        return pl.when(text.is_in(list(FLAGS))).then(text.is_in(_PRESENT))
+        text = cell.cast(pl.String).fill_null("").str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+        number = text.cast(pl.Float32, strict=False)
+        return (
+            pl.when(text.is_in(list(FLAGS))).then(text.is_in(_PRESENT)).when(number.is_in([0.0, 1.0])).then(number == 1)
+        )
 
     return table.select(flag(*column) for column in enumerate(table.dtypes))
 
 
+def _is_remarks(column: pl.Series) -> bool:
+    return bool(_called([column.name], "(remark|note|comment)s?"))
+
+
 def _row_names(table: pl.DataFrame, flags: pl.DataFrame) -> list[str] | None:
-    """In a one-hot table, the columns that only name the rows. None if the table is not one-hot."""
+    """In a one-hot table, the columns that only name or describe the rows. None if the table is not one-hot."""
     others = [column.name for column in flags if column.has_nulls()]
-    names_rows = len(others) <= 2 and all(table[name].is_unique().all() for name in others)
+    names_rows = len(others) <= 2 and all(table[name].is_unique().all() or _is_remarks(table[name]) for name in others)
     return others if names_rows and table.width - len(others) > len(others) else None
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from ....core.jit.kernels import Array
 from ....core.packing import pack, unpack
-from ....formats.baskets.item_lists import Baskets, Dictionary, ItemLists, concatenate
+from ....formats.baskets.item_lists import Baskets, Dictionary, ItemLists, concatenate, folded
 from ..privacy import Randomised
 from ..search.apriori import Noise
 from ..search.bitmaps import item_counts
@@ -39,9 +39,7 @@ class BasketLog:
 
     def _codes(self, labels: pl.Series) -> Array:
         labels = labels.cast(pl.String)
-        keys = (
-            labels if self._match_case else pl.Series([label.casefold() for label in labels.to_list()], dtype=pl.String)
-        )
+        keys = labels if self._match_case else pl.Series(list(map(folded, labels.to_list())), dtype=pl.String)
         codes = self._dictionary.codes(keys)
         if len(unseen := np.flatnonzero(codes >= len(self.labels))):
             new = labels.gather(unseen[np.unique(codes[unseen], return_index=True)[1]])

@@ -67,3 +67,8 @@ def test_row_numbers_are_no_items(name):
 def test_the_index_of_a_filtered_frame_is_no_item():
     table = pd.DataFrame({"item1": ["tea", "jam", "tea"], "item2": ["jam", None, "rice"]}, index=[7, 3, 12])
     assert singles(table.reset_index(), layout="lines") == {"tea": 2, "jam": 2, "rice": 1}
+
+
+def test_flags_in_any_spelling_beside_a_column_of_remarks():
+    flags = {"milk": ["1.000e+00", "0.000e+00", "1.00"], "ｔｅａ": ["１", "０", "０"], "Tea": ["0", "1", "0"]}
+    assert singles(pl.DataFrame(flags | {"Notes": ["paid", None, "paid"]})) == {"milk": 2, "ｔｅａ": 2}
