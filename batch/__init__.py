@@ -1,4 +1,4 @@
-"""Association rules, duplicate resolution and DNA anonymity, as functions on data in memory."""
+"""Association rules, duplicate resolution, linking and DNA anonymity, as functions on data in memory."""
 
 import lazy_loader
 
@@ -12,6 +12,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submod_attrs={
         "itemsets.api": ["itemsets", "rules", "randomize"],
         "dedup.api": ["dedupe"],
+        "dedup.linking.api": ["link"],
         "dna.api": ["anonymize"],
     },
 )

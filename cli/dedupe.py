@@ -9,9 +9,8 @@ from ..core.errors import DriftmillError
 from ..formats.output import check_table_path, write_table
 from ..formats.source import Source
 from .common.options import input_file, output_file, output_table, report_file
+from .common.review import READ_FILE, REPORTED, check_review, keep_inputs, read_sheets, review_options, write_review
 from .common.summary import Summary, summarised
-
-_REPORTED_ENTITIES = 100
 
 
 def _assignments(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
@@ -60,7 +59,10 @@ def _read_synonyms(path: str) -> dict[str, str]:
 @click.option("--truth", metavar="COL", help="Report precision, recall and F1 against this column, and ignore it.")
 @click.option("--explain", type=(int, int), multiple=True, metavar="ROW ROW", help="Show two rows' evidence; from 0.")
 @click.option("--id-column", default="entity_id", help="The name of the new column.")
+@click.option("--confidence", is_flag=True, help="Add the probability that each row is rightly placed.")
+@click.option("--previous", type=READ_FILE, metavar="OLD_OUT", help="Keep the ids of an earlier output.")
 @output_file("--merged", metavar="OUT", help="Also write one merged row for each entity.")
+@review_options
 @report_file
 @summarised
 def command(
@@ -71,46 +73,60 @@ def command(
     truth: str | None,
     explain: tuple[tuple[int, int], ...],
     id_column: str,
+    confidence: bool,
+    previous: str | None,
+    review: str | None,
+    review_pairs: int,
+    labels: tuple[str, ...],
     **options: Any,
 ) -> Summary:
     """Find the rows of FILE that describe the same person, firm, product or work."""
-    from ..batch.dedup.api import check_id_column, resolve
-    from ..batch.dedup.resolution import size_counts
+    from ..batch.dedup.api import check_new_columns, resolve
     from ..formats.tables.reader import find_column, read_table
 
-    if not (output or merged or report or truth or explain):
-        raise click.UsageError("give -o, or one of --merged, --report, --truth and --explain")
+    if not (output or merged or report or truth or explain or review):
+        raise click.UsageError("give -o, or one of --merged, --review, --report, --truth and --explain")
+    if (confidence or review) and options["method"] != "tokens":
+        raise click.UsageError("--confidence and --review go with the method tokens")
     if merged:
         check_table_path(merged)
-    table = read_table(source)
+    keep_inputs(labels, (output, merged, review, report))
+    keep_inputs([previous], (merged, review, report))  # The new output may take the place of the last.
+    check_review(review)
+    table, earlier = read_table(source), read_table(Source(previous)) if previous else None
     if output or merged:
-        check_id_column(table.columns, id_column)
+        check_new_columns(table.columns, id_column, confidence)
     if truth:
         truth = find_column(table.columns, truth)
         options["ignore"] += (truth,)
     options["must_match"] = [[rule] if rule in table.columns else rule.split("+") for rule in options["must_match"]]
     options["synonyms"] = _read_synonyms(options["synonyms"]) if options["synonyms"] else {}
-    found = resolve(table, **options)
+    found = resolve(table, labels=read_sheets(labels), **options)
 
     summary: Summary = {"rows": table.height, "entities": len(found.sizes)}
     summary |= {"duplicates": table.height - len(found.sizes), "largest_entity": int(found.sizes.max(initial=0))}
     summary |= found.scores(table[truth]) if truth else {}
+    summary |= {"ids": found.keep_ids(earlier, id_column)} if earlier is not None else {}
+    summary |= {"labels": found.answers.summary(found.entity_ids.to_numpy())} if labels else {}
+    summary |= {"review_pairs": write_review(found.review(review_pairs), review)} if review else {}
     details: Summary = {"columns": {column["column"]: column["kind"] for column in found.columns()}}
+    details |= {"set_aside": found.set_aside()} if found.set_aside() else {}
+    details |= {"paired_columns": found.joined_columns} if found.joined_columns else {}
+    for first, second in found.unpaired_columns:
+        details["note"] = (
+            f"no row has both {first} and {second}, and nothing paired the columns of the two kinds of row; "
+            "if they come from two files, give them the same headers or try `driftmill link`"
+        )
     details |= {"evidence": {f"{a} and {b}": found.explain(a, b) for a, b in explain}} if explain else {}
     if merged:
         write_table([found.merged(id_column)], merged)
     if report:
         from ..topology.web.report import write_report
 
-        figures = {"columns": found.columns(), "entity_sizes": size_counts(found.sizes)}
-        write_report(
-            report,
-            "dedupe",
-            Path(source.name).name,
-            summary | figures | {"merges": found.least_certain(_REPORTED_ENTITIES)},
-        )
+        shown = {key: value for key, value in details.items() if key != "evidence"}
+        write_report(report, "dedupe", Path(source.name).name, summary | shown | found.figures(REPORTED))
     if output:
-        table = table.with_columns(found.entity_ids.alias(id_column))
+        table = table.with_columns(found.entity_ids.alias(id_column), *([found.confidence()] if confidence else []))
         del found  # Writing needs memory of its own.
         write_table([table], output)
     return summary | details

@@ -1,6 +1,5 @@
 """Resolve the duplicate records of a table."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
@@ -11,12 +10,17 @@ import polars as pl
 from ...core.errors import DriftmillError
 from ...formats.tables.reader import find_column
 from ...formats.values.cells import as_text
+from ...formats.values.frames import is_pandas
 from .blocking.candidates import TokenIndex
 from .blocking.kcg_snm import DEFAULT_WINDOW, resolve_by_paper
 from .fields.columns import Kind
-from .matcher import Matcher, plan_for
+from .inputs import as_frame, as_sheets
+from .linking.stacked import unstack
+from .matcher import NO_PAIRS, Matcher, plan_for
 from .options import Options
-from .resolution import ENTITY_ID, Resolution
+from .resolution import CONFIDENCE, ENTITY_ID, Resolution
+from .steward.learning import corrected
+from .steward.sheet import read_answers
 
 Method = Literal["tokens", "kcg", "snm"]
 
@@ -37,23 +41,19 @@ def as_options(options: Mapping[str, Any]) -> Options:
         raise DriftmillError(f"bad option: {error}") from error
 
 
-def _as_frame(table: Any) -> pl.DataFrame:
-    if isinstance(table, pl.DataFrame):
-        return table
-    if isinstance(table, str | os.PathLike):
-        raise DriftmillError("give a table, not a path; `driftmill dedupe FILE` reads files")
-    if hasattr(table, "iloc"):  # By lists, since pandas' text columns cannot be converted without pyarrow.
-        cells = table.astype(object).where(table.notna(), None)
-        return pl.DataFrame({str(name): column.tolist() for name, column in cells.items()}, strict=False)
-    return pl.DataFrame(table, infer_schema_length=None, strict=False)
-
-
 def resolve(
-    table: Any, *, method: Method = "tokens", groups: int | None = None, window: int | None = None, **options: Any
+    table: Any,
+    *,
+    method: Method = "tokens",
+    groups: int | None = None,
+    window: int | None = None,
+    labels: Any = None,
+    **options: Any,
 ) -> Resolution:
     """Find the entities of a polars or pandas frame, a list of dicts or a dict of lists.
 
-    `options` are the fields of `Options`. `groups` is KCG's K, and `window` is SNM's.
+    `options` are the fields of `Options`. `groups` is KCG's K, and `window` is SNM's. `labels` is a table that
+    `Resolution.review` gave, with answers.
 
     >>> rows = [{"name": "Zoë Okafor", "born": "1984-03-27"}, {"name": "Ivan Petrov", "born": "1969-11-02"},
     ...         {"name": "OKAFOR, Zoe", "born": "27/03/1984"}]
@@ -65,7 +65,10 @@ def resolve(
     for name, value, owner, least in (("groups", groups, "kcg", 1), ("window", window, "snm", 2)):
         if value is not None and (method != owner or value < least):
             raise DriftmillError(f"{name} must be at least {least}, and goes with the method {owner}")
-    frame = _as_frame(table)
+    frame = as_frame(table)
+    answers = read_answers(as_sheets(labels), [frame])
+    if len(answers.pairs) and method != "tokens":
+        raise DriftmillError("labels go with the method tokens")
     settings = as_options(options)
     if frame.width:
         settings = settings.renamed(lambda name: find_column(frame.columns, name))
@@ -73,30 +76,52 @@ def resolve(
     if frame.height and not evidence and not settings.must_match:
         raise DriftmillError("every column is ignored, so there is nothing to match on")
     text = pl.DataFrame([as_text(column) for column in frame if column.name in (*evidence, *settings.ruled_on())])
+    read = unstack(text, [name for name in evidence if name not in settings.ruled_on()])
+    text = read.text.drop(name for group in read.joined.values() for name in group[1:])
+    read = read._replace(text=text.select(pl.selectors.by_name(read.joined)))
     matcher = Matcher(plan_for(text, settings), settings)
     matcher.add_table(text, frame.height)
     matcher.records.close()
-    if not frame.height or not matcher.fields:
-        entity = matcher.cluster(np.zeros((0, 2), np.int32), np.zeros(0, np.float32))
-    elif method == "tokens":
-        del text
-        entity = matcher.resolve(TokenIndex(matcher.records).new_pairs())
-    else:
+    searched = frame.height and matcher.fields
+    if searched and method != "tokens":
         entity = resolve_by_paper(matcher, text, method, groups, window or DEFAULT_WINDOW)
-    return Resolution(frame, entity, matcher, learned=method == "tokens")
+        return Resolution(frame, read, entity, matcher, None, answers)
+    del text
+    pairs = TokenIndex(matcher.records).new_pairs() if searched else NO_PAIRS
+    entity = matcher.resolve(pairs) if searched else matcher.cluster(NO_PAIRS, np.zeros(0, np.float32))
+    if not len(answers.pairs):
+        return Resolution(frame, read, entity, matcher, pairs, answers)
+    scored, together, apart = (
+        corrected(matcher, pairs, answers),
+        answers.pairs[answers.same],
+        answers.pairs[~answers.same],
+    )
+    entity = matcher.cluster(scored.pairs, scored.bits - matcher.threshold_bits, together=together, apart=apart)
+    return Resolution(frame, read, entity, matcher, scored, answers)
 
 
-def dedupe(table: Any, *, id_column: str = ENTITY_ID, **options: Any) -> Any:
+def dedupe(
+    table: Any, *, id_column: str = ENTITY_ID, previous: Any = None, confidence: bool = False, **options: Any
+) -> Any:
     """The table with the column `entity_id` added, as a pandas frame if it was one and as a polars frame otherwise.
 
-    It takes the arguments of `resolve`.
+    Entities keep their ids in the `previous` result, and `confidence` adds that column. The rest is as for `resolve`.
     """
-    frame = _as_frame(table)
-    check_id_column(frame.columns, id_column)
-    ids = resolve(frame, **options).entity_ids.alias(id_column)
-    return table.assign(**{id_column: ids.to_numpy()}) if hasattr(table, "iloc") else frame.with_columns(ids)
+    frame = as_frame(table)
+    check_new_columns(frame.columns, id_column, confidence)
+    found = resolve(frame, **options)
+    if previous is not None:
+        found.keep_ids(as_frame(previous), id_column)
+    added = [found.entity_ids.alias(id_column), *([found.confidence()] if confidence else [])]
+    return (
+        table.assign(**{column.name: column.to_numpy() for column in added})
+        if is_pandas(table)
+        else frame.with_columns(added)
+    )
 
 
-def check_id_column(columns: Sequence[str], id_column: str) -> None:
+def check_new_columns(columns: Sequence[str], id_column: str, confidence: bool) -> None:
     if id_column in columns:
         raise DriftmillError(f"the table already has a column {id_column!r}; name the new one with --id-column")
+    if confidence and CONFIDENCE in (*columns, id_column):
+        raise DriftmillError(f"the table already has a column {CONFIDENCE!r}; rename it, or leave out --confidence")

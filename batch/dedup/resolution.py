@@ -1,5 +1,6 @@
 """The entities found in a table, and the questions that can be asked of them."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,17 @@ from ...core.errors import DriftmillError
 from ...core.jit.kernels import Array
 from ...formats.values.cells import as_text
 from .blocking.kcg_snm import DEFAULT_THRESHOLD, SCORE_PER_SIMILARITY
+from .linking.stacked import Unstacked
 from .matcher import Matcher
-from .scoring.compare import LEVELS, compare_pairs
-from .scoring.odds import NEAR_RELATIVES, STRANGERS, probability, score_pairs
+from .scoring.compare import LEVELS
+from .scoring.odds import CERTAIN
+from .steward.merging import merge_rows
+from .steward.previous import kept_ids
+from .steward.sheet import Answers, review_sheet
+from .steward.showing import evidence_of, shown_entity, telling_first
+from .steward.ties import Scored, Ties, chances, pair_keys, ruled_pairs
 
-ENTITY_ID = "entity_id"
+ENTITY_ID, CONFIDENCE = "entity_id", "confidence"
 
 
 def _pairs_within(*labels: pl.Series) -> int:
@@ -42,8 +49,21 @@ def size_counts(sizes: Array) -> list[dict[str, int]]:
 class Resolution:
     """`entity_ids` has each row's entity, numbered from 1 in order of first appearance."""
 
-    def __init__(self, table: pl.DataFrame, entity: Array, matcher: Matcher, learned: bool) -> None:
-        self.table, self._matcher, self._learned = table, matcher, learned
+    def __init__(
+        self,
+        table: pl.DataFrame,
+        read: Unstacked,
+        entity: Array,
+        matcher: Matcher,
+        candidates: Array | Scored | None,
+        answers: Answers,
+    ) -> None:
+        """`candidates` are None for the methods that learn nothing, and are scored when they are first needed."""
+        self.table, self.answers, self._matcher, self._candidates = table, answers, matcher, candidates
+        #: Of a table stacked from several files: the columns that were read as one, and those that could not be.
+        self.joined_columns, self.unpaired_columns = read.joined, read.unpaired
+        self._joined_cells = {name: read.text[name] for name in read.joined}
+        self._learned = candidates is not None
         first = np.zeros(len(entity), np.int64)
         first[entity[::-1]] = np.arange(len(entity))[::-1]  # The last write, which is the first row's, stays.
         self._first_rows = first[entity]
@@ -51,68 +71,102 @@ class Resolution:
         self.entity_ids = pl.Series(ENTITY_ID, ids, pl.Int64)
         self.sizes = np.bincount(ids)[1:]
 
+    def keep_ids(self, previous: pl.DataFrame, id_column: str = ENTITY_ID) -> dict[str, int]:
+        """Take over the ids of an earlier output, and count those that were kept, are new and were retired."""
+        matched_on = [part for name in self._matcher.columns for part in self.joined_columns.get(name, [name])]
+        entities = self.entity_ids.rank("dense").cast(pl.Int64).to_numpy()
+        ids, counts = kept_ids(self.table, entities, previous, id_column, matched_on)
+        self.entity_ids = pl.Series(ENTITY_ID, ids, pl.Int64)
+        return counts
+
     def columns(self) -> list[dict[str, Any]]:
         """The columns that were matched on, with what was inferred and learned of each."""
         return self._matcher.described(self._learned)
+
+    def set_aside(self) -> dict[str, str]:
+        """The columns that were no evidence, and why."""
+        matcher, reasons = self._matcher, dict(self._matcher.plan.set_aside)
+        used = {part for field in matcher.fields for part in self.joined_columns.get(field.name, [field.name])}
+        for name in self.table.columns:
+            if name not in used:
+                reasons.setdefault(name, "only for a rule" if name in matcher.options.ruled_on() else "ignored")
+        return {name: reasons[name] for name in self.table.columns if name in reasons}
 
     def scores(self, truth: pl.Series) -> dict[str, float]:
         return pairwise_scores(self.entity_ids, truth)
 
     def merged(self, id_column: str = ENTITY_ID) -> pl.DataFrame:
-        """One row an entity. Each cell is its commonest value that is not blank; ties go to the first."""
-        merged = pl.DataFrame({id_column: np.arange(1, len(self.sizes) + 1)})
-        for column in self.table:
-            cells = pl.DataFrame({"id": self.entity_ids, "text": as_text(column)}).with_row_index("row")
-            votes = pl.when(pl.col("text").is_not_null()).then(pl.len().over("id", "text")).otherwise(0)
-            chosen = cells.with_columns(votes=votes).sort("id", "votes", "row", descending=[False, True, False])
-            merged = merged.with_columns(column.gather(chosen.unique("id", keep="first", maintain_order=True)["row"]))
-        return merged
+        """One row an entity, with its number of `records`."""
+        return merge_rows(self.table, self.entity_ids.alias(id_column))
+
+    @cached_property
+    def _ties(self) -> Ties:
+        scored = self.answers.pairs if self._candidates is None else self._candidates
+        if not isinstance(scored, Scored):
+            scored = Scored(scored, self._matcher.score(scored))
+        return Ties(self._matcher, scored, self._first_rows)
+
+    def confidence(self) -> pl.Series:
+        """For each row, the probability that it belongs to its entity or, if it stands alone, that it has no match."""
+        return pl.Series(CONFIDENCE, self._ties.confidence().round(4))
 
     def explain(self, first: int, second: int) -> dict[str, Any]:
-        """The evidence by field for any two rows, counted from 0.
-
-        `against_strangers` and `against_relatives` are in bits; above 0 they speak for a match.
-        """
+        """The evidence by field for any two rows, counted from 0. `bits` above 0 speak for a match."""
         for row in (first, second):
             if not 0 <= row < self.table.height:
                 raise DriftmillError(f"there is no row {row}; the rows are 0 to {self.table.height - 1}")
         matcher, pair = self._matcher, np.array([[first, second]], np.int32)
-        (levels,), (bits,) = compare_pairs(matcher.records.rows, pair, matcher.comparer)
-        evidence = matcher.model.evidence[np.arange(len(levels)), levels]
-        nearest = NEAR_RELATIVES + np.argmin((matcher.model.prior + evidence.sum(axis=0))[NEAR_RELATIVES:])
+        (levels,), (bits,) = matcher.evidence(pair)
         fields: dict[str, dict[str, Any]] = {}
         for at, field in enumerate(matcher.fields):
-            values = as_text(self.table[field.name].gather([first, second])).to_list()
-            fields[field.label] = {"values": values, "level": LEVELS[levels[at]]}
-            if self._learned:
-                fields[field.label] |= {
-                    "against_strangers": round(
-                        float(evidence[at, STRANGERS] + matcher.model.weights[at] * bits[at]), 1
-                    ),
-                    "against_relatives": round(float(evidence[at, nearest]), 1),
-                }
+            cells = self._joined_cells.get(field.name, self.table[field.name]).gather([first, second])
+            fields[field.label] = {"values": as_text(cells).to_list(), "level": LEVELS[levels[at]]}
+            fields[field.label] |= {"bits": round(float(bits[at]), 1)} if self._learned else {}
+        scores = matcher.score(pair)
+        if isinstance(self._candidates, Scored):  # Answers have corrected these.
+            scores = np.append(self._candidates.bits[pair_keys(self._candidates.pairs) == pair_keys(pair)], scores)
         verdict: dict[str, Any] = {"same_entity": self.entity_ids[first] == self.entity_ids[second]}
-        return verdict | self._likeness(float(score_pairs(matcher.judge(), pair)[0])) | {"fields": fields}
+        return verdict | self._likeness(scores[0]) | {"fields": fields}
 
-    def _likeness(self, score: float) -> dict[str, float]:
-        """A score, which is measured from the threshold, on the threshold's own scale."""
-        threshold = self._matcher.options.threshold
-        if not self._learned:
-            return {"similarity": (threshold or DEFAULT_THRESHOLD) + score / SCORE_PER_SIMILARITY}
-        return {"probability": probability(score + self._matcher.learner.threshold_bits)}
+    def _likeness(self, bits: Any) -> dict[str, float]:
+        if self._learned:
+            return {"probability": float(chances(bits))}
+        threshold = self._matcher.options.threshold or DEFAULT_THRESHOLD
+        return {"similarity": threshold + float(bits - self._matcher.threshold_bits) / SCORE_PER_SIMILARITY}
 
-    def least_certain(self, count: int, shown_rows: int = 6) -> list[dict[str, Any]]:
-        """The entities with a row that is least like their first row: those most worth a look."""
-        rows = np.flatnonzero(self._first_rows != np.arange(self.table.height))
-        scores = score_pairs(self._matcher.judge(), np.column_stack([rows, self._first_rows[rows]]).astype(np.int32))
-        ids = self.entity_ids.to_numpy()
-        order = np.argsort(scores, kind="stable")
-        worst = order[np.sort(np.unique(ids[rows[order]], return_index=True)[1])[:count]]
-        names, entities = dict.fromkeys(field.name for field in self._matcher.fields), []
-        for row, score in zip(rows[worst].tolist(), scores[worst].tolist(), strict=True):
-            first, *others = np.flatnonzero(ids == ids[row])[:shown_rows].tolist()
-            shown = list(dict.fromkeys([first, row, *others]))[:shown_rows]
-            records = pl.DataFrame([as_text(self.table[name].gather(shown)) for name in names]).to_dicts()
-            about = {ENTITY_ID: int(ids[row]), "size": int(self.sizes[ids[row] - 1])}
-            entities.append(about | self._likeness(score) | {"records": records})
-        return entities
+    def review(self, count: int = 200) -> pl.DataFrame:
+        """The pairs most worth a look, merged or not. Fill in `match`, and give the table back as `labels`."""
+        pairs, bits = self._ties.worth_a_look(count)
+        pairs = np.sort(pairs, axis=1)
+        evidence = [
+            "; ".join("{column} {level} {bits:+}".format_map(field) for field in fields)
+            for fields in evidence_of(self._matcher, pairs)
+        ]
+        verdicts = {
+            "probability": chances(bits).round(3),
+            "merged": pl.Series(np.where(np.equal(*self._first_rows[pairs].T), "yes", "no"), dtype=pl.String),
+            "evidence": pl.Series(evidence, dtype=pl.String),
+        }
+        order = [(side, name) for name in telling_first(self._matcher, pairs, self.table.columns) for side in range(2)]
+        return review_sheet([self.table] * 2, pairs, verdicts, order)
+
+    def figures(self, count: int, most_records: int = 50) -> dict[str, Any]:
+        """For a report: the `count` entities with the weakest links, and up to `most_records` records of each."""
+        weakest = self._ties.weakest()
+        pairs, bits = weakest.where(np.arange(min(count, len(weakest.bits))))
+        names = telling_first(self._matcher, pairs, self.table.columns)
+        rules = [("answered yes", self.answers.pairs[self.answers.same]), *ruled_pairs(self._matcher)]
+        keyed, merges = [(name, pair_keys(ruled)) for name, ruled in rules], []
+        for pair, score, fields in zip(np.sort(pairs), bits, evidence_of(self._matcher, pairs), strict=True):
+            members = np.flatnonzero(self._first_rows == self._first_rows[pair[0]]).tolist()
+            rows = sorted(list(dict.fromkeys([*pair.tolist(), *members[:most_records]]))[:most_records])
+            records = pl.DataFrame([as_text(self.table[name].gather(rows)) for name in names]).to_dicts()
+            rule = next((name for name, keys in keyed if score >= CERTAIN and pair_keys(pair[None]) in keys), None)
+            link = {"record_ids": pair.tolist(), "evidence": fields} | (
+                {"rule": rule} if rule else self._likeness(score)
+            )
+            merges.append(
+                shown_entity(self.entity_ids[rows[0]], len(members), dict(zip(rows, records, strict=True)), link)
+            )
+        listed = {"merges": merges, "merges_total": len(weakest.bits), "merge_columns": names}
+        return {"columns": self.columns(), "entity_sizes": size_counts(self.sizes)} | listed

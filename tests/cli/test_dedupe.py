@@ -67,3 +67,38 @@ def test_rules_and_weights(cli, customers, tmp_path):
 def test_errors_leave_no_output(cli_error, customers, tmp_path, options, message):
     assert message in cli_error("dedupe", customers, "-o", tmp_path / "out.csv", *options)
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_the_summary_names_every_column_that_was_set_aside(cli, customers, tmp_path):
+    summary = cli("dedupe", customers, "--ignore", "note", "--confidence", "-o", out := tmp_path / "out.csv")
+    assert summary["set_aside"] == {"id": "row key", "note": "ignored"}
+    assert pl.read_csv(out)["confidence"].is_between(0, 1).all()
+
+
+def test_a_review_is_safe_in_a_spreadsheet_and_comes_back_from_one(cli, cli_error, tmp_path):
+    table = records.companies(400).with_columns(company="=" + pl.col("company"))
+    table.drop("entity").write_csv(source := tmp_path / "firms.csv")
+    cli("dedupe", source, "--review", review := tmp_path / "review.csv", "--review-pairs", 8)
+    assert review.read_bytes().startswith("pair,match,".encode("utf-8-sig"))
+    sheet = pl.read_csv(review, infer_schema=False)
+    assert sheet.height == 8 and sheet["left_company"].str.starts_with("'=").all()
+
+    # As Excel saves it in Germany, after sorting, and with every verdict overturned.
+    answered = sheet.with_columns(match=pl.col("merged").replace({"yes": "No", "no": " Y"})).reverse()
+    review.write_bytes(answered.write_csv(separator=";", line_terminator="\r\n").encode("cp1252"))
+    summary = cli("dedupe", source, "--labels", review, "-o", out := tmp_path / "out.csv")
+    ids = pl.read_csv(out)["entity_id"]
+    together = ids.gather(sheet["left_row"].cast(int)) == ids.gather(sheet["right_row"].cast(int))
+    assert (together != (sheet["merged"] == "no")).sum() == summary["labels"]["overruled"] <= 1
+    assert "holds answers" in cli_error("dedupe", source, "--review", review)
+    assert "named twice" in cli_error("dedupe", source, "--labels", review, "-o", review)
+
+
+def test_the_last_output_gives_its_ids_and_may_be_replaced(cli, customers, tmp_path):
+    cli("dedupe", customers, "--ignore", "note", "-o", out := tmp_path / "out.csv")
+    before = dict(pl.read_csv(out).select("name", "entity_id").rows())
+    header, *rows = CUSTOMERS.splitlines()
+    customers.write_text("\n".join([header, "006,Mei Lin,1975-06-30,40404,", *rows[::-1]]))
+    summary = cli("dedupe", customers, "--ignore", "note", "--previous", out, "-o", out)
+    assert dict(pl.read_csv(out).select("name", "entity_id").rows()) == before | {"Mei Lin": max(before.values()) + 1}
+    assert (summary["ids"]["new"], summary["ids"]["retired"]) == (1, 0)

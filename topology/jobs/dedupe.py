@@ -32,8 +32,6 @@ class DedupeSettings(JobSettings, frozen=True, kw_only=True):
     #: Fields that are neither matched on nor stored.
     ignore: tuple[str, ...] = ()
     matching: Options = Options()
-    #: A file that `driftmill dedupe` wrote. It is read once, when the job has no saved state.
-    start_from: str | None = None
     max_records: Annotated[int, msgspec.Meta(ge=1)] | None = None
     max_age_s: Annotated[float, msgspec.Meta(gt=0)] | None = None
     shards: ShardCount = 0
@@ -46,6 +44,7 @@ class Dedupe(Job[DedupeSettings]):
     binding = True
     private = True  # A deleted record must not live on among the dead letters.
     takes_tombstones = True
+    loads_start_from = True
 
     def __init__(self, settings: DedupeSettings, context: Context, saved: Mapping[str, bytes]) -> None:
         super().__init__(settings, context, saved)

@@ -237,7 +237,7 @@ def test_threshold_weights_columns_kinds_and_synonyms():
     assert ids(*lines, synonyms={"bob": "Robert"})[:2] == ids(*lines, columns="city")[:2] == [1, 1]
     assert ids(*lines, weights={"city": 0}) == ids(*lines, ignore=["CITY "]) == [1, 2, 3, 3]
     light, heavy = (resolve(PEOPLE, ignore="entity", weights={"born": weight}).explain(0, 1) for weight in (0.5, 2))
-    assert heavy["fields"]["born"]["against_strangers"] < 2 * light["fields"]["born"]["against_strangers"] < 0
+    assert heavy["fields"]["born"]["bits"] < 2 * light["fields"]["born"]["bits"] < 0
     assert {"zip": "code"}.items() < {
         c["column"]: c["kind"] for c in resolve(PEOPLE, kinds={"zip": "code"}).columns()
     }.items()
@@ -264,11 +264,11 @@ def test_a_row_that_a_rule_keeps_out_does_not_break_a_must_match():
 
 def test_merged_rows_and_evidence():
     found = resolve({"name": ["Jon Smith", "John Smith", "John Smith", "Eve"], "tel": [None, None, 5551234567, 1]})
-    assert found.merged().rows() == [(1, "John Smith", 5551234567), (2, "Eve", 1)]
+    assert found.merged().rows() == [(1, 3, "John Smith", 5551234567), (2, 1, "Eve", 1)]
     alike, unlike = found.explain(0, 1), found.explain(1, 3)
     assert alike["same_entity"] and alike["probability"] > 0.5 > unlike["probability"]
     assert [field["level"] for field in alike["fields"].values()] == ["misspelt", "blank"]
-    assert alike["fields"]["name"]["against_strangers"] > 0 > unlike["fields"]["name"]["against_strangers"]
+    assert alike["fields"]["name"]["bits"] > 0 > unlike["fields"]["name"]["bits"]
 
 
 def test_pairwise_scores():

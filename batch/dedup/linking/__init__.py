@@ -1,0 +1,1 @@
+"""Linking the rows of two tables by their content."""

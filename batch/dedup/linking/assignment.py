@@ -1,0 +1,145 @@
+"""The probability of each link, learned from the two tables at hand, and the choice among rivals.
+
+A row has one partner at most, so its second best candidate shows what rows with no partner get. Expectation-
+maximisation makes use of that. One step shares each row's probability among its candidates, by belief propagation.
+The other fits a logistic regression to those shares, held near the weights that all tables start from.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from ....core.jit.kernels import Array, kernel
+from ..steward.regression import newton_step, sigmoid
+from .candidates import Candidates
+from .signs import CELL_SIGNS, RELATIVES, WEIGHTS, link_signs
+
+_ROUNDS, _SWEEPS = 20, 3
+_FITTED_PAIRS = 40_000
+_RIDGE = 10.0
+# How freely each part of the model moves: the constant, the factor on the starting odds, and a cell's signs.
+_FREE_CONSTANT, _FREE_FACTOR, _FREE_CELLS = 10.0, 0.5, 2.0
+# Calling every near miss a link explains the tables as well as the truth does. A toll on each link, in nats, breaks
+# that tie. It falls as more rows prove to have partners, but not for members of one household.
+_TOLL, _TOLL_OF_RELATIVES = 0.45, 2.0
+_MOST_LINKED = 0.93  # The share of rows that the prior may expect to have a partner.
+_ANSWER_NATS, _ANSWER_WORTH = 25.0, 5.0
+_DOUBTFUL = 0.02
+_PRIOR_ROWS = 4
+_PLAIN_NATS, _RARE_CODE = 3.0, 0.4
+
+
+class _Beliefs(NamedTuple):
+    odds: Array  # By pair, before its rivals are counted.
+    rivals: Array  # By side and pair: 1 and the odds of the row's other pairs.
+    totals: Array  # By row.
+
+
+@kernel
+def _propagate(beliefs: _Beliefs, pairs: Array, side: int) -> None:
+    odds, rivals, totals = beliefs
+    for row in range(len(totals)):
+        totals[row] = 0
+    for at in range(len(pairs)):
+        rivals[side, at] = odds[at] / rivals[1 - side, at]
+        totals[pairs[at, side]] += rivals[side, at]
+    for at in range(len(pairs)):
+        rivals[side, at] = 1 + max(totals[pairs[at, side]] - rivals[side, at], 0)
+
+
+class _Rivalry(NamedTuple):
+    """Pairs of rows, or of groups of copies."""
+
+    groups: Array
+    signs: Array
+    start: Array  # The odds in nats by `WEIGHTS` alone.
+    cells: list[Array]  # For each column in use.
+    answers: Array  # 1 for yes, -1 for no, and 0 for none.
+
+
+def _shares(pairs: _Rivalry, heights: Array, single: tuple[bool, bool]) -> Array:
+    """By pair: the probability that it is the one that its rows belong to."""
+    groups, signs, start, cells, answers = pairs
+    answered = np.flatnonzero(answers)
+    fitted = np.append(answered, np.random.default_rng(0).permutation(len(groups))[:_FITTED_PAIRS])
+    worth = np.where(np.arange(len(fitted)) < len(answered), _ANSWER_WORTH, 1)
+    free = [np.full(len(fitted), _FREE_CONSTANT), _FREE_FACTOR * start[fitted], signs[fitted]]
+    design = np.column_stack([*free, *(_FREE_CELLS * CELL_SIGNS[column[fitted]] for column in cells)]).astype(
+        np.float32
+    )
+    given = -_TOLL_OF_RELATIVES * signs[:, list(WEIGHTS).index(RELATIVES)]
+    tolls = _TOLL * (
+        1 - sigmoid(start + given - _PLAIN_NATS) * (signs[:, list(WEIGHTS).index("least found_code")] > _RARE_CODE)
+    )
+
+    beliefs = _Beliefs(np.empty(len(groups)), np.ones((2, len(groups))), np.zeros(heights.max()))
+    limits, linked = heights[list(single)], 0.5
+    change = np.zeros(design.shape[1], np.float32)
+    change[0] = np.log(linked) / _FREE_CONSTANT
+    for _ in range(_ROUNDS):
+        constant, factor, of_signs, of_cells = np.split(change, [1, 2, 2 + len(WEIGHTS)])
+        nats = _FREE_CONSTANT * constant + (1 + _FREE_FACTOR * factor) * start + signs @ of_signs
+        for column, weights in zip(cells, of_cells.reshape(len(cells), -1), strict=True):
+            nats += (_FREE_CELLS * CELL_SIGNS @ weights).take(column)
+        # The fewer rows are left without a partner, the likelier any two of them belong together.
+        prior = -np.log(1 - linked * limits.min() / limits).sum()
+        np.exp(
+            (nats + given + np.float32(prior) - np.float32(1 - linked) * tolls).clip(-_ANSWER_NATS, _ANSWER_NATS - 5),
+            out=beliefs.odds,
+        )
+        beliefs.odds[answered] = np.exp(_ANSWER_NATS * answers[answered])
+        for side in np.tile(np.flatnonzero(single), _SWEEPS).tolist():
+            _propagate(beliefs, groups, side)
+        shares: Array = beliefs.odds / (beliefs.odds + beliefs.rivals[0] * beliefs.rivals[1])
+        linked = min((shares.sum() + 1) / (limits.min() + _PRIOR_ROWS), _MOST_LINKED)
+        change += newton_step(design, shares[fitted], sigmoid(nats[fitted]), worth, _RIDGE, change)
+    return shares
+
+
+@kernel
+def _choose(pairs: Array, order: Array, single: tuple[bool, bool], taken: Array, chosen: Array) -> None:
+    for at in order:
+        if not taken[0, pairs[at, 0]] and not taken[1, pairs[at, 1]]:
+            chosen[at], taken[0, pairs[at, 0]], taken[1, pairs[at, 1]] = True, single[0], single[1]
+
+
+def _chosen(pairs: Array, merits: Array, among: Array, single: tuple[bool, bool]) -> Array:
+    """Mark pairs, best first, whose rows are still free."""
+    order, chosen = np.flatnonzero(among), np.zeros(len(pairs), np.bool_)
+    taken = np.zeros((2, pairs.max() + 1), np.bool_)
+    _choose(pairs, order[np.argsort(-merits[order], kind="stable")], single, taken, chosen)
+    return chosen
+
+
+def assign(found: Candidates, single: tuple[bool, bool], answers: Array) -> tuple[Array, Array]:
+    """By pair: the probability that its rows describe one thing, and whether it is their best choice.
+
+    `single` says, by side, that a row has one partner at most. `answers` are 1 for yes, -1 for no, and 0 for none.
+    """
+    signs = np.empty((len(found.pairs), len(WEIGHTS)), np.float32, order="F")
+    for name, values in link_signs(found, single):
+        signs[:, list(WEIGHTS).index(name)] = values
+    start = signs @ np.array(list(WEIGHTS.values()), np.float32)
+    sides = zip((found.compared.left, found.compared.right), found.used, strict=True)
+    cells = [np.ascontiguousarray(side.cells[:, column]) for side, used in sides for column in np.flatnonzero(used)]
+    heights = np.array([len(copies) for copies in found.groups])
+    chances = _shares(_Rivalry(found.pairs, signs, start, cells, answers), heights, single)
+    merits = chances + sigmoid(start / _ANSWER_NATS) / 10 + 2 * answers
+
+    # Which of two copies is linked is a toss-up, but either link is right. So groups of copies are linked as well.
+    if (counts := np.array([copies.max() + 1 for copies in found.groups])).sum() < heights.sum():
+        groups = np.column_stack([copies[found.pairs[:, side]] for side, copies in enumerate(found.groups)]).astype(
+            np.int32
+        )
+        ranked = pl.DataFrame(
+            {"key": groups @ np.array([1 << 32, 1]), "odds": start + _ANSWER_NATS * answers * (2 + answers)}
+        )
+        leader = ranked.with_row_index("at").select(pl.col("at").max_by("odds").over("key")).to_series().to_numpy()
+        leaders = np.flatnonzero(leader == np.arange(len(leader)))
+        rivalry = _Rivalry(
+            groups[leaders], signs[leaders], start[leaders], [column[leaders] for column in cells], answers[leaders]
+        )
+        chances = np.maximum(chances, _shares(rivalry, counts, single)[leaders.searchsorted(leader)])
+    chances = np.where(answers, answers > 0, chances)
+    return chances, _chosen(found.pairs, merits + chances, chances > _DOUBTFUL, single) | (answers > 0)
