@@ -8,7 +8,7 @@ import click
 from ..core.errors import DriftmillError
 
 COMMANDS = (
-    *("demo", "learn", "predict", "itemsets", "rules", "randomize", "dedupe", "anonymize"),
+    *("demo", "learn", "predict", "itemsets", "rules", "randomize", "dedupe", "link", "anonymize"),
     *("check", "run", "feed", "status", "replay", "reset", "pin"),
 )
 

@@ -90,7 +90,7 @@ def find_candidates(tables: Sequence[pl.DataFrame], fields: Sequence[Sequence[Fi
     left, right = (weighed(side, weights, rarity) for side, weights in zip(rows, used, strict=True))
     near = neighbours(left, right, rarity)
     pairing = pair_columns(tables, fields, sure := anchors(*near), rarity, counters)
-    paired = [pairing.paired.any(axis=1), pairing.paired.any(axis=0)]
+    paired = [pairing.paired.max(axis=1), pairing.paired.max(axis=0)]
     if len(sure) >= _TRUSTED_ANCHORS and paired[0].any() and not all(map(np.array_equal, used, paired)):
         used = paired
         left, right = (weighed(side, weights, rarity) for side, weights in zip(rows, used, strict=True))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ....core.jit.kernels import Array, kernel, step
+from ....core.jit.kernels import Array, kernel, signed, step
 from ....formats.values.cells import as_number
 from ..arrays import with_room
 from ..fields import normalise
@@ -56,7 +56,7 @@ def _read_word(cells: _Cells, column: int, rows: GramRows, word: int, gram: int)
     """Read the cell's next word, and return its length, which is 0 at the end of the cell."""
     at, length, digits, hashed, before, last = cells.cursors[column], 0, 0, 0, 0, 0
     while True:
-        point = np.int64(cells.points[at])
+        point = signed(cells.points[at])
         script = cells.scripts[point] if point < len(cells.scripts) else IDEOGRAPH
         if script == CELL_END or (length and script in (SPACE, IDEOGRAPH)):
             break
@@ -159,6 +159,6 @@ def rarity_in(left: GramRows, right: GramRows) -> Rarity:
     total = len(left.starts) + len(right.starts)
 
     def nats(counts: Array) -> Array:
-        return np.log(total / counts.clip(2, total - 1), dtype=np.float32)
+        return np.asarray(np.log(total / counts.clip(2, total - 1)), np.float32)
 
-    return Rarity(nats(grams), nats(words.sum(axis=0)), (words > 0).all(axis=0), math.log(total / 2))
+    return Rarity(nats(grams), nats(words.sum(axis=0)), words.min(axis=0) > 0, math.log(total / 2))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.jit.kernels import Array, kernel, prefetch, step
+from ....core.jit.kernels import Array, kernel, prefetch, signed, step
 from .grams import GRAMS, Rarity
 from .search import Weighed, dot, stamp, wipe
 
@@ -100,7 +100,7 @@ def _compare(
             start = table.rows.starts[pairs[min(pair + 2, len(pairs) - 1), side]]
             prefetch(table.rows.words, start.word)
             prefetch(table.rows.grams, start.gram)
-        row, partner = np.int64(pairs[pair, 0]), np.int64(pairs[pair, 1])
+        row, partner = signed(pairs[pair, 0]), signed(pairs[pair, 1])
         stamp(other, partner, rarity, scratch.vector)
         _mark_words(other, partner, scratch.words, True)
         for column, partners in enumerate(scratch.partners):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.jit.kernels import Array, kernel, prefetch, step
+from ....core.jit.kernels import Array, kernel, prefetch, signed, single, step
 from .grams import GRAMS, MOST_ROW_WORDS, GramRows, Rarity
 
 NEIGHBOURS = 6
@@ -110,20 +110,20 @@ def _keys_of(table: Weighed, row: int, rarity: Rarity, keys: _Keys) -> int:
         # A typo in a short row may leave no rare word to find it by, but it spares one end of the word.
         if len(words) <= _SHORT_ROW_WORDS and word.grams > 4:
             for end in (1, word.grams - 3):
-                ends = np.int64(grams[end]) << 16 | grams[end + 1]
+                ends = signed(grams[end]) << 16 | grams[end + 1]
                 count = _add_key(keys, count, ends, scale * rarity.words[slot] / 2)
         if rarity.shared[slot]:
-            hashed, vote = np.int64(word.hash >> 1), np.float32(scale * rarity.words[slot])
+            hashed, vote = signed(word.hash >> 1), single(scale * rarity.words[slot])
             count = _add_key(keys, count, hashed, _WORD_VOTES * vote)
             for place in range(len(rarest)):
                 if hashed == rarest[place].key and rarest[place].vote:
                     break
                 if vote > rarest[place].vote:
-                    rarest[place].key, hashed = hashed, np.int64(rarest[place].key)
+                    rarest[place].key, hashed = hashed, signed(rarest[place].key)
                     rarest[place].vote, vote = vote, rarest[place].vote
     for second in range(1, len(rarest)):
         for first in range(second if rarest[second].vote else 0):
-            both = np.int64(rarest[first].key) + rarest[second].key
+            both = signed(rarest[first].key) + rarest[second].key
             count = _add_key(keys, count, both, rarest[first].vote + rarest[second].vote)
     return count
 

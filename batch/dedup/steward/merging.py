@@ -43,7 +43,7 @@ def merge_rows(table: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
     merged = ids.to_frame().group_by(ids.name).agg(pl.len().cast(pl.Int64).alias(counted)).sort(ids.name)
     if not table.width:
         return merged
-    text, columns = pl.DataFrame(list(map(as_text, table))), {}
+    text, columns = pl.DataFrame(list(map(as_text, table))), dict[str, pl.Series]()
     groups = _groups(text, ids.to_numpy())
     for group in np.unique(groups):
         names = [name for name, own in zip(table.columns, groups, strict=True) if own == group]

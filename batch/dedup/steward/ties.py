@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ....core.jit.kernels import Array, kernel, step
+from ....core.jit.kernels import Array, kernel, signed, step
 from ..blocking.pairs import linked_pairs
 from ..matcher import Matcher
 from ..scoring.odds import CERTAIN
@@ -52,7 +52,7 @@ def _root(parents: Array, row: int) -> int:
 @kernel
 def _span(pairs: Array, parents: Array, sizes: Array, spanned: Array) -> None:
     for at in range(len(pairs)):
-        a, b = _root(parents, np.int64(pairs[at, 0])), _root(parents, np.int64(pairs[at, 1]))
+        a, b = _root(parents, signed(pairs[at, 0])), _root(parents, signed(pairs[at, 1]))
         if a != b:
             spanned[at], parents[a], sizes[b] = sizes[a] * sizes[b], b, sizes[a] + sizes[b]
 
