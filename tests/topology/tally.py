@@ -3,11 +3,13 @@
 import asyncio
 import os
 import sys
+from types import SimpleNamespace
 
 import msgspec
 
 from driftmill.cli.main import main
 from driftmill.core.packing import pack, unpack
+from driftmill.models.serving.registry import job_key
 from driftmill.topology import config
 from driftmill.topology.backends.kafka import seat
 from driftmill.topology.runtime import ordering
@@ -72,9 +74,20 @@ class Tally(Job):
         return {"rows": self.count, "squares": self.squares}
 
 
-JOB = Tally
-sys.modules["driftmill.topology.jobs.tally"] = sys.modules[__name__]
-config.KINDS = (*config.KINDS, "tally")
+class Echo(Tally):
+    """The same with no state. It is ready once its Redis hash `switch` has a field."""
+
+    stateful = binding = False
+
+    async def ready(self):
+        switch = self.context.reader.client(self.context.name).hkeys(job_key(self.context.name, "switch"))
+        self.context.problem("switch", None if switch else "it is switched off")
+        return bool(switch)
+
+
+for kind, job in {"tally": Tally, "echo": Echo}.items():
+    sys.modules[f"driftmill.topology.jobs.{kind}"] = SimpleNamespace(JOB=job, __spec__=None)
+    config.KINDS = (*config.KINDS, kind)
 
 if __name__ == "__main__":
     if "TALLY_IMPATIENT" in os.environ:

@@ -34,6 +34,7 @@ def test_its_services_own_commands_lead_to_predictions(cluster, servers, monkeyp
     monkeypatch.chdir(ROOT)
     monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
     ports = {name: free_port() for name, service in SERVICES.items() if "build" in service and "command" in service}
+    producer_at = list(ports).index("producer")
     assert ports.keys() == {"owner", "standby", "classify", "shard", "producer"}
     for name, port in ports.items():
         here = {"KAFKA_SERVERS": servers.kafka, "REDIS_URL": servers.redis, "WEB_HOST": "127.0.0.1", "WEB_PORT": port}
@@ -55,3 +56,4 @@ def test_its_services_own_commands_lead_to_predictions(cluster, servers, monkeyp
         return {state["jobs"]["prices"]["role"] for state in states}
 
     cluster.wait(lambda: roles() == {"owner", "standby"}, "one owner and one standby")
+    cluster.workers[producer_at].stop()  # By its own handler: the default one would give a status of -15.

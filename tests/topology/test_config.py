@@ -24,6 +24,10 @@ JOB = '[jobs.a]\nkind = "learn"\ntopic = "t"\nlabel = "y"\n'
         (JOB + '[redis]\nurl = "redis://127.0.0.1?colour=red"', "redis: url must look like"),
         (JOB + '[redis]\npassword = "${NO_SUCH_VARIABLE}"', "NO_SUCH_VARIABLE is not set"),
         (JOB + '[web]\nallowed_hosts = ["${NO_SUCH_VARIABLE}"]', "NO_SUCH_VARIABLE is not set"),
+        (JOB + '[kafka]\nsasl_mechanism = "OAUTHBEARER"', "token_url, client_id, client_secret go together"),
+        (JOB + "[kafka.options]\nenable.auto.commit = true", "guarantees rest on enable.auto.commit"),
+        (JOB + 'start = "yesterday"', "jobs.a: start must be"),
+        (JOB + '[redis]\nurl = "redis+sentinel://host:26379"', "redis: url must look like"),
         (JOB + '[redis]\nurl = "localhost"', "redis: url must look like"),
         (JOB + '[redis]\nurl = "redis://host:port"', "redis: url must look like"),
     ],
@@ -36,8 +40,9 @@ def test_a_bad_config_gets_one_line(cli_error, tmp_path, text, message):
 
 def test_defaults_stay_on_loopback_and_values_come_from_the_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("PORT", "7000")
-    (tmp_path / "c.toml").write_text(JOB + '[web]\nport = "${PORT}"')
+    (tmp_path / "c.toml").write_text(JOB + 'start = 1970-01-02T01:00:00+01:00\n[web]\nport = "${PORT}"')
     config = load_config(tmp_path / "c.toml")
+    assert config.job("a").settings.start_ms == 86_400_000
     assert (config.web.host, config.web.port, config.kafka.bootstrap_servers) == ("127.0.0.1", 7000, "127.0.0.1:9092")
 
 

@@ -140,6 +140,7 @@ class Runner:
         finally:
             for watcher in watchers:
                 watcher.cancel()
+            self.replay_request = None
             await self.store.report(None)
 
     async def _watch_kafka(self, topic_ids: dict[str, str]) -> None:

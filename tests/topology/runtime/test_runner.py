@@ -10,6 +10,7 @@ import confluent_kafka
 import pytest
 from kafka import TopicPartition
 
+from driftmill.models.serving.registry import job_key
 from tests.cluster import MOCK_KAFKA
 from tests.topology import tally
 
@@ -125,7 +126,7 @@ def test_a_backlog_is_read_in_record_time_from_uneven_partitions_and_from_a_time
 
 
 @needs_real_kafka
-def test_a_topic_recreated_under_a_running_owner_stops_the_job(cluster):
+def test_a_topic_recreated_under_a_running_owner_or_a_lost_checkpoint_stops_the_job(cluster):
     run = Tallying(cluster)
     worker = run.start()
     run.send(10)
@@ -139,6 +140,14 @@ def test_a_topic_recreated_under_a_running_owner_stops_the_job(cluster):
     assert worker.wait() == 1
     assert "was recreated" in worker.log.splitlines()[-1]
     assert "was recreated" in cluster.status(run.job)["problem"]
+    worker = run.start()
+    assert worker.wait() == 1
+    assert "was recreated" in worker.log.splitlines()[-1]
+
+    cluster.redis.delete(job_key(run.job, "checkpoint"))
+    worker = run.start()
+    assert worker.wait() == 1
+    assert "this Redis has no state of it" in worker.log.splitlines()[-1]
 
 
 @needs_real_kafka
@@ -161,6 +170,26 @@ def test_a_replay_takes_each_dead_letter_once_and_counts_those_lost(cluster, cli
     assert status["squares"] == sum(n * n for n in range(12_000) if n % 1000 and n not in (1, 3, 5, 7, 9))
 
 
+@needs_real_kafka
+def test_a_stateless_job_starts_at_the_latest_shows_its_lag_and_problems_and_replays(cluster, cli):
+    run = Tallying(cluster, partitions=2, kind="echo", start="latest", refuse_every=10)
+    run.send(100)
+    worker = run.start(until="worker")
+    run.send(100)
+    cluster.wait(lambda: cluster.status(run.job)["lag"] == 100, "the lag")
+    assert cluster.status(run.job)["problem"] == "it is switched off"
+    cluster.redis.hset(job_key(run.job, "switch"), "on", 1)
+    status = cluster.wait_rows(run.job, 100)
+    assert (status["rows"], status["lag"], status.get("problem")) == (90, 0, None)
+    worker.stop()
+    assert cluster.status(run.job)["problem"] == "no worker runs this job"
+    run.send(100)
+    run.configure(kind="echo", start="latest")
+    run.start()
+    assert cli("replay", cluster.path, run.job) == {"replayed": 10, "dead_again": 0, "lost_to_retention": 0}
+    assert sorted(row["n"] for row in cluster.read(f"{run.job}.numbers", 200)) == list(range(100, 300))
+
+
 def test_changed_settings_are_refused_until_a_reset(cluster, cli):
     run = Tallying(cluster)
     worker = run.start()
@@ -173,7 +202,11 @@ def test_changed_settings_are_refused_until_a_reset(cluster, cli):
     assert refused.wait() == 1
     assert "step changed from 1 to 2" in refused.log.splitlines()[-1]
 
+    cluster.redis.hset(job_key(run.job, "models"), "latest", 1)
+    cli("reset", cluster.path, run.job, "--yes", "--keep-models")
+    assert cluster.redis.exists(job_key(run.job, "models"))
     cli("reset", cluster.path, run.job, "--yes")
+    assert not cluster.redis.exists(job_key(run.job, "models"))
     assert cli("status", cluster.path)["jobs"][run.job]["rows"] == 0
     run.start()
     run.check()
@@ -192,27 +225,6 @@ def test_a_gap_stops_the_job(cluster):
     worker = run.start()
     assert worker.wait() == 1
     assert "no longer holds the offset" in worker.log.splitlines()[-1]
-
-
-@needs_real_kafka
-def test_a_recreated_topic_or_a_lost_checkpoint_stops_the_job(cluster):
-    run = Tallying(cluster)
-    worker = run.start()
-    run.send(10)
-    run.check()
-    worker.stop()
-    with cluster.admin() as admin:
-        admin.delete_topics([run.topic])
-    time.sleep(1)
-    run.send(20)
-    worker = run.start()
-    assert worker.wait() == 1
-    assert "was recreated" in worker.log.splitlines()[-1]
-
-    cluster.redis.delete(f"driftmill:{{{run.job}}}:checkpoint")
-    worker = run.start()
-    assert worker.wait() == 1
-    assert "this Redis has no state of it" in worker.log.splitlines()[-1]
 
 
 @needs_real_kafka

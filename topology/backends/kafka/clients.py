@@ -3,7 +3,9 @@
 import asyncio
 import hashlib
 import logging
+import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import confluent_kafka
@@ -25,10 +27,21 @@ _REFUSALS = (
 )
 
 
+def _renewing(config: KafkaConfig) -> Callable[[str], tuple[str, float]]:
+    last = msk_token(config)  # A client would wait ten seconds, and then not say why it has no token.
+
+    def renew(_options: str) -> tuple[str, float]:
+        nonlocal last
+        with suppress(DriftmillError):  # While AWS is away, the old token must do. It is asked again soon.
+            last = msk_token(config)
+        return last[0], max(last[1], time.time() + 30)
+
+    return renew
+
+
 def _login(config: KafkaConfig) -> dict[str, Any]:
     if config.sasl_mechanism == "AWS_MSK_IAM":
-        msk_token(config)  # A client would wait ten seconds, and then not say why it has no token.
-        return {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": lambda _: msk_token(config)}
+        return {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": _renewing(config)}
     return {
         "sasl.mechanism": config.sasl_mechanism if config.logs_in else None,
         "sasl.username": config.username,
