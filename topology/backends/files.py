@@ -15,7 +15,7 @@ from ...formats.tables.reader import find_column, read_pairs
 from ...formats.values.cells import as_text, for_json, spelled
 from ...formats.values.numerals import Picker
 from ..runtime.job import EVENTS
-from ..runtime.rows import START_FILE, Batch, LocalMessage
+from ..runtime.rows import START_FILE, LocalMessage, MessageBatch
 from .protocols import Offsets, Spout
 
 _BATCH_ROWS = 10_000
@@ -85,13 +85,13 @@ class FileFirst:
     def watermark_ms(self) -> int:
         return self._topics.watermark_ms
 
-    async def poll(self) -> list[Batch]:
+    async def poll(self) -> list[MessageBatch]:
         if not self._ended:
             values = await asyncio.to_thread(lambda: [value for value, _ in islice(self._messages, _BATCH_ROWS)])
             if values:
                 first, self._done = self._done, self._done + len(values)
                 messages = [LocalMessage(value, None, 0) for value in values]
-                return [Batch(EVENTS, START_FILE, messages, values, [0] * len(values), range(first, self._done))]
+                return [MessageBatch(EVENTS, START_FILE, messages, values, [0] * len(values), range(first, self._done))]
             self._ended = True
         return await self._topics.poll()
 

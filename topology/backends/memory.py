@@ -19,7 +19,7 @@ from ..runtime.app import dashboard_url, faust_app, start, supervise
 from ..runtime.context import Changes, Output
 from ..runtime.ordering import record_times
 from ..runtime.replay import ASKED, REPLAY
-from ..runtime.rows import Batch, LocalMessage, PlacedMessage
+from ..runtime.rows import LocalMessage, MessageBatch, PlacedMessage
 from ..runtime.runner import Runner
 from .protocols import Offsets
 
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class _Placed:
+class _PlacedLocal:
     message: LocalMessage
     at: int
 
@@ -73,7 +73,7 @@ class LocalTopology:
         self.hashes: dict[tuple[str, str], dict[str, bytes]] = defaultdict(dict)
         self.runners: dict[str, Runner] = {}
         self.url: str | None = None
-        self._spouts: dict[str, _Spout] = {}
+        self._spouts: dict[str, _MemorySpout] = {}
 
     def produce(
         self,
@@ -125,7 +125,7 @@ class LocalTopology:
                 spout.idle = False
             for name, job in self.config.jobs.items():
                 self.runners[name] = Runner(
-                    app, job, _Broker(self, job), _Store(self, name), Health(name), self.registry
+                    app, job, _MemoryBroker(self, job), _MemoryStore(self, name), Health(name), self.registry
                 )
             await start(app, web, self.view, self.runners)
             self.url = dashboard_url(app) if web else None
@@ -148,7 +148,7 @@ class LocalTopology:
         return figures
 
 
-class _Spout:
+class _MemorySpout:
     def __init__(self, topology: LocalTopology, job: JobConfig, offsets: Offsets) -> None:
         self._topology, self._inputs = topology, job.inputs
         self.offsets = {topic: dict(offsets.get(topic, {0: 0})) for topic in job.inputs.values()}
@@ -157,7 +157,7 @@ class _Spout:
         timed = self.offsets.keys() - job.off_clock
         self._clocks = {topic: StreamClock() for topic in timed} if len(timed) > 1 else {}
 
-    async def poll(self) -> list[Batch]:
+    async def poll(self) -> list[MessageBatch]:
         batches = []
         for role, name in self._inputs.items():
             topic, offset = self._topology.topics[name], self.offsets[name][0]
@@ -166,7 +166,7 @@ class _Spout:
                 if name in self._clocks:
                     self._clocks[name].advance(record_times(messages))
                 values = [message.value for message in messages]
-                batches.append(Batch(role, name, messages, values, [0] * len(messages), range(offset, end)))
+                batches.append(MessageBatch(role, name, messages, values, [0] * len(messages), range(offset, end)))
         times_ms = {name: max(clock.now_ms, 0) for name, clock in self._clocks.items()}
         behind = [time_ms for name, time_ms in times_ms.items() if self._unread(name)]
         self.watermark_ms = min(behind) if behind else max(times_ms.values(), default=0)
@@ -187,7 +187,7 @@ class _Spout:
         pass
 
 
-class _Broker:
+class _MemoryBroker:
     def __init__(self, topology: LocalTopology, job: JobConfig) -> None:
         self._topology, self._job = topology, job
 
@@ -221,17 +221,17 @@ class _Broker:
         self, topic: str, stretches: Mapping[int, range], use: Callable[[Iterable[PlacedMessage]], T]
     ) -> T:
         log = self._topology.topics[topic]
-        return use(_Placed(log.messages[at - log.start], at) for at in stretches[0] if at >= log.start)
+        return use(_PlacedLocal(log.messages[at - log.start], at) for at in stretches[0] if at >= log.start)
 
     @asynccontextmanager
     async def ownership(self) -> AsyncIterator[Callable[[], bool]]:
         yield lambda: True
 
-    def spout(self, offsets: Offsets) -> _Spout:
+    def spout(self, offsets: Offsets) -> _MemorySpout:
         spouts, name = self._topology._spouts, self._job.name
         if not self._job.job_class.stateful and name in spouts:
             offsets = spouts[name].offsets
-        spouts[name] = _Spout(self._topology, self._job, offsets)
+        spouts[name] = _MemorySpout(self._topology, self._job, offsets)
         return spouts[name]
 
     @asynccontextmanager
@@ -246,7 +246,7 @@ class _Broker:
         pass
 
 
-class _Store:
+class _MemoryStore:
     def __init__(self, topology: LocalTopology, job: str) -> None:
         self._hashes, self._job = topology.hashes, job
 

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
 from ..runtime.context import Changes, Output, Publications, Shards
-from ..runtime.rows import Batch, PlacedMessage
+from ..runtime.rows import MessageBatch, PlacedMessage
 
 T = TypeVar("T")
 Offsets = dict[str, dict[int, int]]  # topic -> partition -> the next offset to read
@@ -26,7 +26,7 @@ class Spout(Protocol):
     @property
     def watermark_ms(self) -> int: ...
 
-    async def poll(self) -> list[Batch]:
+    async def poll(self) -> list[MessageBatch]:
         """What has arrived, waiting a moment if nothing has. `offsets` moves past it."""
 
     def commit(self) -> None:
@@ -74,7 +74,7 @@ class Broker(Protocol):
         """Wait until the broker has all that was sent."""
 
 
-class Store(Publications, Protocol):
+class CheckpointStore(Publications, Protocol):
     async def claim(self) -> tuple[int, dict[str, bytes]]:
         """Fence off earlier owners. Gives the new epoch and the checkpoint's fields."""
 

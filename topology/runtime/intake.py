@@ -14,8 +14,8 @@ from ..config import JobConfig
 from ..monitoring.health import Health
 from .context import Context
 from .job import EVENTS, Job
-from .progress import Progress
-from .rows import START_FILE, Batch, Rows
+from .progress import JobProgress
+from .rows import START_FILE, MessageBatch, Rows
 
 #: For each message of a batch that is only partly wanted, by its index: the lines that are.
 Lines = Mapping[int, Set[int]]
@@ -31,7 +31,7 @@ class InterruptedTakeError(Exception):
 
 class Intake:
     def __init__(
-        self, job: JobConfig, context: Context, progress: Progress, health: Health, active: Callable[[], bool]
+        self, job: JobConfig, context: Context, progress: JobProgress, health: Health, active: Callable[[], bool]
     ) -> None:
         self._inputs, self._context, self._health, self._active = job.inputs, context, health, active
         self._takes_tombstones = job.job_class.takes_tombstones
@@ -46,13 +46,13 @@ class Intake:
         #: By topic: rows and dead letters in all, when last looked at, and among about the last `_RECENT_ROWS`.
         self._looked_at, self._recent = ({topic: np.zeros(2) for topic in self._decoders} for _ in range(2))
 
-    def _decoded(self, batch: Batch) -> Decoded:
+    def _decoded(self, batch: MessageBatch) -> Decoded:
         decoder = self._decoders[batch.topic]
         if decoder.reads_keys:
             batch.key_texts = decoder.key_texts([message.key() for message in batch.messages])
         return decoder.decode(batch.values)
 
-    async def _decode_patiently(self, batch: Batch) -> Decoded:
+    async def _decode_patiently(self, batch: MessageBatch) -> Decoded:
         while True:
             try:
                 decoded = await self._decode(batch)
@@ -67,7 +67,7 @@ class Intake:
                 raise InterruptedTakeError
             return decoded
 
-    async def take(self, job: Job[Any], batch: Batch, only: Lines | None = None) -> int:
+    async def take(self, job: Job[Any], batch: MessageBatch, only: Lines | None = None) -> int:
         """Give the job a batch's rows, or `only` some, and count them."""
         context = self._context
         parts, unreadable = await self._decode_patiently(batch)

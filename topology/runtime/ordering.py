@@ -1,7 +1,8 @@
 """Merges partitions by record time, so that a backlog is read in the order in which it was written."""
 
 from collections.abc import Sequence
-from operator import itemgetter, methodcaller
+from itertools import chain
+from operator import itemgetter
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -20,7 +21,8 @@ _NONE: Times = np.empty(0, np.int64)
 
 
 def record_times(messages: Sequence[Message]) -> Times:
-    return np.fromiter(map(itemgetter(1), map(methodcaller("timestamp"), messages)), np.int64, len(messages))
+    stamps = map(type(messages[0]).timestamp, messages) if messages else ()  # Twice as quick as a method call each.
+    return np.fromiter(map(itemgetter(1), stamps), np.int64, len(messages))
 
 
 class _Lane(Generic[M]):
@@ -91,6 +93,6 @@ class TimeOrder(Generic[M]):
         runs = [lane.take(horizon_ms) for lane in self._lanes.values() if len(lane.turns)]
         if len(runs) < 2:
             return runs[0][0] if runs else []
-        messages = [message for run, _ in runs for message in run]
+        messages = list(chain.from_iterable(run for run, _ in runs))
         order = np.concatenate([turns for _, turns in runs]).argsort(kind="stable")
         return list(map(messages.__getitem__, order.tolist()))

@@ -17,7 +17,7 @@ _AFRESH = "`driftmill reset` starts the job afresh"
 RECREATED = "the topic {} was recreated, so the job's offsets mean nothing; " + _AFRESH
 
 
-class Progress(msgspec.Struct):
+class JobProgress(msgspec.Struct):
     identity: dict[str, Any]  # The job's settings.
     topic_ids: dict[str, str]
     offsets: Offsets = {}
@@ -30,7 +30,7 @@ class Progress(msgspec.Struct):
 
 
 class Checkpoint(msgspec.Struct):
-    progress: Progress
+    progress: JobProgress
     outbox: list[Output] = []  # Outputs that were saved and may not have been sent.
     parts: dict[str, bytes] = {}
     saved_settings: dict[str, Any] = {}  # Empty if nothing was saved.
@@ -49,9 +49,9 @@ def open_checkpoint(fields: Mapping[str, bytes], job: JobConfig, topic_ids: dict
     """Read a checkpoint's fields, refusing them if they were saved under other settings or from other topics."""
     parts, identity = job_parts(fields), job.identity()
     if PROGRESS not in fields and not parts:
-        return Checkpoint(Progress(identity, topic_ids))
+        return Checkpoint(JobProgress(identity, topic_ids))
     try:
-        progress = msgspec.convert(unpack(fields[PROGRESS], "the checkpoint"), Progress)
+        progress = msgspec.convert(unpack(fields[PROGRESS], "the checkpoint"), JobProgress)
         outbox = msgspec.convert(unpack(fields[OUTBOX], "the checkpoint"), list[Output])
     except (KeyError, msgspec.ValidationError) as error:
         raise DriftmillError(f"the checkpoint is corrupt ({error}); {_AFRESH}") from error

@@ -18,7 +18,7 @@ import msgspec
 from ...models.serving.registry import job_key
 from ..config import JobConfig
 from .context import DEAD_LETTERS, Context
-from .rows import Batch, PlacedMessage
+from .rows import MessageBatch, PlacedMessage
 
 if TYPE_CHECKING:
     from ..backends.protocols import Broker
@@ -138,7 +138,7 @@ class Replayer:
         letters = sum(map(len, wanted))
         if messages:
             places = [message.partition() for message in messages], [message.offset() for message in messages]
-            batch = Batch(role, topic, messages, [message.value() for message in messages], *places)
+            batch = MessageBatch(role, topic, messages, [message.value() for message in messages], *places)
             dead_before = sum(dead.values())
             only = {index: some for index, some in enumerate(wanted) if _WHOLE not in some}
             state.replayed += await self._intake.take(job, batch, only)

@@ -64,7 +64,7 @@ def all_but(rejected: Iterable[tuple[int, str]], rows: int) -> npt.NDArray[np.bo
 
 
 @dataclass
-class Batch:
+class MessageBatch:
     """Messages of one topic, in each partition's order."""
 
     role: str
@@ -90,7 +90,7 @@ class Rows:
     table: pl.DataFrame
     message: Indices
     line: Indices
-    batch: Batch
+    batch: MessageBatch
     tombstone: npt.NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:

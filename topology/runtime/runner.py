@@ -10,7 +10,7 @@ import faust
 from ...core.errors import DriftmillError
 from ...formats.messages.registry import SchemaRegistry
 from ..backends.files import file_stamp
-from ..backends.protocols import Broker, Offsets, Store, SupersededError
+from ..backends.protocols import Broker, CheckpointStore, Offsets, SupersededError
 from ..config import JobConfig
 from ..monitoring.health import Health
 from ..monitoring.logs import log
@@ -19,7 +19,7 @@ from .agents import Agents
 from .app import unless_stopped
 from .context import Shards
 from .job import Job
-from .progress import RECREATED, Checkpoint, Progress, is_unknown, open_checkpoint
+from .progress import RECREATED, Checkpoint, JobProgress, is_unknown, open_checkpoint
 from .replay import new_round
 from .rows import START_FILE
 from .shift import Shift
@@ -37,7 +37,7 @@ class Runner:
         app: faust.App,
         job: JobConfig,
         broker: Broker,
-        store: Store,
+        store: CheckpointStore,
         health: Health,
         registry: SchemaRegistry | None = None,
     ) -> None:
@@ -78,7 +78,7 @@ class Runner:
             await self._stand_for_owner(stop)
         else:
             await self.broker.start_offsets()
-            checkpoint = Checkpoint(Progress({}, await self.broker.topic_ids()))
+            checkpoint = Checkpoint(JobProgress({}, await self.broker.topic_ids()))
             await self._serve("worker", [checkpoint], None, lambda: not stop.is_set())
 
     async def _stand_for_owner(self, stop: asyncio.Event) -> None:

@@ -17,7 +17,7 @@ from ...config import KafkaConfig
 from ...monitoring.health import Health
 from ...monitoring.logs import log
 from ...runtime.ordering import Place, TimeOrder, record_times
-from ...runtime.rows import Batch
+from ...runtime.rows import MessageBatch
 from ..protocols import Offsets
 from . import clients
 from .sender import Sender
@@ -76,14 +76,15 @@ class KafkaSpout:
         self._closing = False
         self._metadata_due = 0.0
         self._assigned: set[Place] = set()
+        self._received: dict[Place, int] = {}  # The offset after the last message that the merge was given.
         self._paused: set[Place] = set()
         if shared:
             self._consumer.subscribe(list(self._roles), on_assign=self._resume, on_revoke=self._hand_over)
 
-    async def poll(self) -> list[Batch]:
+    async def poll(self) -> list[MessageBatch]:
         return await asyncio.to_thread(self._poll)
 
-    def _poll(self) -> list[Batch]:
+    def _poll(self) -> list[MessageBatch]:
         with self._in_use:
             if time.monotonic() > self._metadata_due:
                 self._find_partitions()
@@ -94,12 +95,11 @@ class KafkaSpout:
                 messages += self._consumer.consume(room, self._linger_s)
             return self._batches(messages)
 
-    def _batches(self, received: list[Message]) -> list[Batch]:
+    def _batches(self, received: list[Message]) -> list[MessageBatch]:
         notices = list(filter(Message.error, received))
+        messages = [message for message in received if not message.error()] if notices else received
         if len(self._assigned) > 1 and not self._shared:
-            messages = self._in_time_order(received)
-        else:
-            messages = [message for message in received if not message.error()] if notices else received
+            messages = self._in_time_order(messages, notices)
         batches = [
             self._batch(topic, group)
             for start in range(0, len(messages), _MOST_MESSAGES)
@@ -112,20 +112,31 @@ class KafkaSpout:
     def _by_topic(self, messages: list[Message]) -> dict[str, list[Message]]:
         return _grouped(messages, Message.topic) if len(self._roles) > 1 else dict.fromkeys(self._roles, messages)
 
-    def _batch(self, topic: str, messages: list[Message]) -> Batch:
+    def _batch(self, topic: str, messages: list[Message]) -> MessageBatch:
         partitions: list[Any] = list(map(Message.partition, messages))
         offsets: list[Any] = list(map(Message.offset, messages))
         for partition, last in dict(zip(partitions, offsets, strict=True)).items():
             self.offsets[topic][partition] = last + 1
-        return Batch(self._roles[topic], topic, messages, list(map(Message.value, messages)), partitions, offsets)
+        return MessageBatch(
+            self._roles[topic], topic, messages, list(map(Message.value, messages)), partitions, offsets
+        )
 
-    def _in_time_order(self, received: list[Message]) -> list[Message]:
-        order, by_topic = self._order, self._by_topic(received)
-        unmerged = [message for topic in self._off_clock for message in by_topic.pop(topic, ()) if not message.error()]
+    def _in_time_order(self, messages: list[Message], notices: list[Any]) -> list[Message]:
+        order, by_topic = self._order, self._by_topic(messages)
+        unmerged = [message for topic in self._off_clock for message in by_topic.pop(topic, ())]
         for topic, of_topic in by_topic.items():
+            group: list[Any]
             for partition, group in _grouped(of_topic, Message.partition).items():
-                if (topic, partition) in self._assigned:
-                    self._hold((topic, partition), group)
+                order.add((topic, partition), group, sum(map(len, group)))
+                self._received[topic, partition] = group[-1].offset() + 1
+                # Notice of the end comes only with the next fetch, which waits for more.
+                if 0 <= self._bounds((topic, partition))[1] <= self._received[topic, partition]:
+                    order.reached_end((topic, partition))
+        for notice in notices:
+            if notice.error().code() == KafkaError._PARTITION_EOF and notice.topic() not in self._off_clock:
+                place = notice.topic(), notice.partition()
+                if notice.offset() >= self._received.get(place, 0):  # Or else more has come since.
+                    order.reached_end(place)
         released = order.release()
         if len(self._roles) - len(self._off_clock) > 1 and released:
             self._clock.advance(record_times(released))
@@ -138,16 +149,6 @@ class KafkaSpout:
             self._consumer.resume([TopicPartition(*place)])
         self._paused = paused
         return released + unmerged if unmerged else released
-
-    def _hold(self, place: Place, received: list[Any]) -> None:
-        error = received[-1].error()
-        ended = bool(error) and error.code() == KafkaError._PARTITION_EOF
-        if messages := [message for message in received if not message.error()]:
-            self._order.add(place, messages, sum(map(len, messages)))
-            # Notice of the end comes only with the next fetch, which waits for more.
-            ended |= 0 <= self._bounds(place)[1] <= messages[-1].offset() + 1
-        if ended and place not in self._paused:
-            self._order.reached_end(place)
 
     def _bounds(self, place: Place) -> tuple[int, int]:
         """A partition's first and next offsets as of the last fetch; negative before any."""
