@@ -154,7 +154,8 @@ class RedisStore:
         self._sequence += 1
 
     async def publish(self, name: str, fields: Mapping[str, bytes]) -> None:
-        await self.patiently(lambda: self._client.hset(job_key(self._job.name, name), mapping={**fields}))
+        items = list(chain.from_iterable(fields.items()))
+        await self.patiently(lambda: self._client.hset(job_key(self._job.name, name), items=items))
 
     async def count(self, counts: Mapping[str, int]) -> bool:
         pipeline = self._aside.pipeline()

@@ -1,5 +1,6 @@
 """Merges partitions by record time, so that a backlog is read in the order in which it was written."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from operator import itemgetter
@@ -63,18 +64,17 @@ class TimeOrder(Generic[M]):
     """Holds a message back while a partition with unread messages has not reached its time."""
 
     def __init__(self) -> None:
-        self._lanes: dict[Place, _Lane[M]] = {}
+        self._lanes: dict[Place, _Lane[M]] = defaultdict(_Lane)
 
-    def add(self, place: Place, messages: Sequence[M] = (), value_bytes: int = 0) -> None:
-        """A partition counts from its first mention on."""
-        lane = self._lanes.get(place) or self._lanes.setdefault(place, _Lane())
+    def add(self, place: Place, messages: Sequence[M], value_bytes: int = 0) -> None:
+        lane = self._lanes[place]
         lane.messages += messages
         lane.stamps = np.append(lane.stamps, record_times(messages))
         lane.bytes += value_bytes + _OVERHEAD_BYTES * len(messages)
-        lane.at_end = False
 
-    def reached_end(self, place: Place) -> None:
-        self._lanes[place].at_end = True
+    def set_ended(self, place: Place, ended: bool) -> None:
+        """Say whether all of a partition has been added. It counts from its first mention on."""
+        self._lanes[place].at_end = ended
 
     def holds(self, place: Place) -> bool:
         return place in self._lanes and bool(self._lanes[place].messages)
@@ -90,7 +90,7 @@ class TimeOrder(Generic[M]):
             lane.give_turns(lane.at_end or place in crowded)
         behind = [lane.reached_ms for lane in self._lanes.values() if not lane.at_end]
         horizon_ms = min(behind, default=np.iinfo(np.int64).max)
-        runs = [lane.take(horizon_ms) for lane in self._lanes.values() if len(lane.turns)]
+        runs = [lane.take(horizon_ms) for _, lane in sorted(self._lanes.items()) if len(lane.turns)]
         if len(runs) < 2:
             return runs[0][0] if runs else []
         messages = list(chain.from_iterable(run for run, _ in runs))

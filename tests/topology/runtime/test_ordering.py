@@ -15,14 +15,14 @@ def merged(partitions, next_fetch):
     }
     unread, order, released = {place: list(messages) for place, messages in lanes.items()}, TimeOrder(), []
     for place in unread:
-        order.add(place)
+        order.set_ended(place, False)
     while unread:
         place, count = next_fetch(sorted(unread))
         if unread[place]:
             order.add(place, unread[place][:count])
             del unread[place][:count]
         else:
-            order.reached_end(place)
+            order.set_ended(place, True)
             del unread[place]
         released += order.release()
     for (_, index), messages in lanes.items():
@@ -54,10 +54,10 @@ def test_an_odd_stamp_disturbs_no_other_message(stamp, at, first):
 
 def test_a_partition_that_has_caught_up_holds_nothing_back():
     order, messages = TimeOrder(), [LocalMessage(b"", None, time) for time in range(1000)]
-    order.add(("topic", 0))
+    order.set_ended(("topic", 0), False)
     order.add(("topic", 1), messages)
     assert not order.release()
-    order.reached_end(("topic", 0))
+    order.set_ended(("topic", 0), True)
     assert order.release() == messages[:-63]
 
 

@@ -124,6 +124,17 @@ def test_a_backlog_is_read_in_record_time_from_uneven_partitions_and_from_a_time
     run.check()
     assert max(abs(row["n"] - row["number"]) for row in cluster.read(f"{run.job}.numbers")) < 100
 
+    hanging = confluent_kafka.Producer({"bootstrap.servers": cluster.kafka, "transactional.id": run.job})
+    hanging.init_transactions()
+    hanging.begin_transaction()
+    hanging.produce(run.topic, b'{"n": -1}', partition=4)
+    hanging.flush()
+    run.partitions = 2
+    run.send(10)
+    cluster.wait(lambda: cluster.status(run.job)["rows"] == run.sent, "rows beside an open transaction", timeout=40)
+    hanging.abort_transaction()
+    run.check()
+
 
 @needs_real_kafka
 def test_a_topic_recreated_under_a_running_owner_or_a_lost_checkpoint_stops_the_job(cluster):

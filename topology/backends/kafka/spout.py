@@ -77,6 +77,7 @@ class KafkaSpout:
         self._metadata_due = 0.0
         self._assigned: set[Place] = set()
         self._received: dict[Place, int] = {}  # The offset after the last message that the merge was given.
+        self._told_end: set[Place] = set()
         self._paused: set[Place] = set()
         if shared:
             self._consumer.subscribe(list(self._roles), on_assign=self._resume, on_revoke=self._hand_over)
@@ -89,17 +90,17 @@ class KafkaSpout:
             if time.monotonic() > self._metadata_due:
                 self._find_partitions()
             # Block for the first message only, then give a slow stream a few milliseconds to fill the batch.
-            messages = self._consumer.consume(1, _IDLE_WAIT_S)
+            messages, room = self._consumer.consume(1, _IDLE_WAIT_S), 0
             if messages:
                 room = min(_BATCH_BYTES // max(len(messages[0]), 1), BATCH_MESSAGES)
                 messages += self._consumer.consume(room, self._linger_s)
-            return self._batches(messages)
+            return self._batches(messages, drained=len(messages) <= room)
 
-    def _batches(self, received: list[Message]) -> list[MessageBatch]:
+    def _batches(self, received: list[Message], drained: bool) -> list[MessageBatch]:
         notices = list(filter(Message.error, received))
         messages = [message for message in received if not message.error()] if notices else received
         if len(self._assigned) > 1 and not self._shared:
-            messages = self._in_time_order(messages, notices)
+            messages = self._in_time_order(messages, notices, drained)
         batches = [
             self._batch(topic, group)
             for start in range(0, len(messages), _MOST_MESSAGES)
@@ -121,22 +122,22 @@ class KafkaSpout:
             self._roles[topic], topic, messages, list(map(Message.value, messages)), partitions, offsets
         )
 
-    def _in_time_order(self, messages: list[Message], notices: list[Any]) -> list[Message]:
+    def _in_time_order(self, messages: list[Message], notices: list[Any], drained: bool) -> list[Message]:
         order, by_topic = self._order, self._by_topic(messages)
         unmerged = [message for topic in self._off_clock for message in by_topic.pop(topic, ())]
         for topic, of_topic in by_topic.items():
-            group: list[Any]
             for partition, group in _grouped(of_topic, Message.partition).items():
                 order.add((topic, partition), group, sum(map(len, group)))
-                self._received[topic, partition] = group[-1].offset() + 1
-                # Notice of the end comes only with the next fetch, which waits for more.
-                if 0 <= self._bounds((topic, partition))[1] <= self._received[topic, partition]:
-                    order.reached_end((topic, partition))
+                self._received[topic, partition] = (group[-1].offset() or 0) + 1
+                self._told_end.discard((topic, partition))
         for notice in notices:
-            if notice.error().code() == KafkaError._PARTITION_EOF and notice.topic() not in self._off_clock:
-                place = notice.topic(), notice.partition()
-                if notice.offset() >= self._received.get(place, 0):  # Or else more has come since.
-                    order.reached_end(place)
+            place = notice.topic(), notice.partition()
+            if notice.error().code() == KafkaError._PARTITION_EOF and notice.offset() >= self._received.get(place, 0):
+                self._received[place] = notice.offset()
+                self._told_end.add(place)
+        for place in self._assigned:
+            if place[0] not in self._off_clock:
+                order.set_ended(place, self._has_ended(place, drained))
         released = order.release()
         if len(self._roles) - len(self._off_clock) > 1 and released:
             self._clock.advance(record_times(released))
@@ -144,11 +145,20 @@ class KafkaSpout:
         paused = order.full() | (order.full(0.5) & self._paused)
         for place in paused - self._paused:
             self._consumer.pause([TopicPartition(*place)])
-            order.add(place)  # It may grow unseen from now on.
         for place in self._paused - paused:
             self._consumer.resume([TopicPartition(*place)])
         self._paused = paused
         return released + unmerged if unmerged else released
+
+    def _has_ended(self, place: Place, drained: bool) -> bool:
+        """Whether the merge has all that can be read of a partition.
+
+        A notice of the end may be old, if the job has fallen behind. It counts only where the offsets cannot tell:
+        before an open transaction, with nothing left in the consumer's queue.
+        """
+        position = self._received.get(place, self.offsets[place[0]].get(place[1], 0))
+        ended = 0 <= self._bounds(place)[1] <= position or (drained and place in self._told_end)
+        return ended and place not in self._paused  # A paused one may grow unseen.
 
     def _bounds(self, place: Place) -> tuple[int, int]:
         """A partition's first and next offsets as of the last fetch; negative before any."""
@@ -187,11 +197,6 @@ class KafkaSpout:
                 self._health.up(name)
         places = {(name, partition) for name, topic in topics.items() for partition in topic.partitions}
         if not self._shared and (new := places - self._assigned):
-            for place in sorted(self._assigned | new):
-                if place[0] not in self._off_clock and (place in new or len(self._assigned) == 1):
-                    self._order.add(place)
-                    if place not in new:  # It was read alone, with no merge, and may have ended long ago.
-                        self._order.reached_end(place)
             self._assigned |= new
             self._consumer.incremental_assign(
                 [TopicPartition(name, index, self.offsets[name].get(index, OFFSET_BEGINNING)) for name, index in new]
