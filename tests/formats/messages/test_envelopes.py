@@ -45,6 +45,15 @@ def test_deletes_are_tombstones_and_every_row_keeps_its_place():
     assert [item[:2] for item in bad] == [(1, 1), (1, 3), (5, 0)] and "no object in 'after'" in bad[2].reason
 
 
+def test_the_decimals_of_kafka_connect_are_numbers():
+    paid = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+    sides = [{"type": "struct", "field": side, "fields": [paid | {"field": "paid"}]} for side in ("before", "after")]
+    rows = [{"paid": "+x4=", "rate": {"scale": 3, "value": "BNI="}}, {"paid": 1.5}, {"paid": None}]
+    messages = [{"schema": {"fields": sides}, "payload": {"before": None, "after": row}} for row in rows]
+    found, _ = cells([json.dumps(message).encode() for message in messages], MessageDecoder(record="after"))
+    assert [row[2] for row in found] == [{"paid": "-12.50", "rate": "1.234"}, {"paid": "1.5"}, {}]
+
+
 def test_a_key_gives_the_id_in_it():
     keys = [b'{"id": 7}', json.dumps(connect({"id": "a"})).encode(), b'{"a": 1, "b": 2}', b"{junk", b"007", None]
     assert MessageDecoder(record="after").key_texts(keys) == ["7", "a", '{"a":1,"b":2}', "{junk", "007", None]
