@@ -1,6 +1,5 @@
 """The table reader and writer beside plain polars, which neither detects a dialect nor checks or escapes cells."""
 
-import gzip
 import tempfile
 from collections import deque
 from pathlib import Path
@@ -18,16 +17,23 @@ SETS = {"streams/elec2": 20, "streams/spam_500": 4, "records/people_500k": 1, "r
 def compare(name, copies, folder):
     table = pl.concat([pl.read_csv(DATA / f"{name}.csv.gz", infer_schema=False)] * copies)
     table.write_csv(plain := folder / "in.csv")
-    (packed := folder / "in.csv.gz").write_bytes(gzip.compress(plain.read_bytes(), 1))
-    row = [name, plain.stat().st_size / 1e6]
-    for path in plain, packed:
-        ours = cpu_seconds(lambda path=path: deque(read_values(Source(str(path))), 0))
-        row += [ours, cpu_seconds(lambda path=path: pl.read_csv(path, infer_schema=False))]
-    ours = cpu_seconds(lambda: write_table([table], folder / "out.csv"))
-    return [*row, ours, cpu_seconds(lambda: table.write_csv(folder / "out.csv"))]
+    batches = list(read_values(Source(str(plain))))
+
+    def both(ours, theirs):
+        return f"{cpu_seconds(ours):.2f} / {cpu_seconds(theirs):.2f}"
+
+    def read(path):
+        return lambda: deque(read_values(Source(str(path))), 0)
+
+    csv, parquet = folder / "out.csv", folder / "out.parquet"
+    yield from (name, round(plain.stat().st_size / 1e6))
+    yield both(read(plain), lambda: pl.read_csv(plain, infer_schema=False))
+    yield both(lambda: write_table(batches, csv), lambda: table.write_csv(csv))
+    written = both(lambda: write_table(batches, parquet), lambda: table.write_parquet(parquet))
+    yield from (both(read(parquet), lambda: pl.read_parquet(parquet)), written)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        header = ["Data", "MB", "Read CSV, s", "polars", "Read gzip, s", "polars", "Write CSV, s", "polars"]
+        header = ["Data", "MB", "Read CSV", "Write CSV", "Read Parquet", "Write Parquet"]
         print_table(header, (compare(name, copies, Path(scratch)) for name, copies in SETS.items()))

@@ -25,6 +25,11 @@ def _are_flags(values: set[str]) -> bool:
     return {value.lower() for value in values} <= FLAGS
 
 
+def _is_nameless(cells: Cells) -> bool:
+    """Whether it is the header that pandas gives to a file whose first row was empty."""
+    return all(re.fullmatch(r"(Unnamed: \d+)?", cell) for cell in cells)
+
+
 def _names_above_lines(rows: Sequence[Row]) -> int:
     """How many names a header such as `items` or `TID,Items` has, if longer rows of items follow it. Else 0."""
     header, *below = [cells for _, cells in rows] or [[""]]
@@ -73,7 +78,7 @@ def is_table(source: Source, rows: Sequence[Row]) -> bool:
     at = 0 if source.header_line else titles_of_table(rows)
     first, *body = (cells for _, cells in rows[at:])
     width, regular = Counter(map(len, [first, *body])).most_common(1)[0]
-    is_full = len(first) == width <= 2 * sum(map(bool, first))
+    is_full = len(first) == width <= 2 * sum(map(bool, first)) and not _is_nameless(first)
     return width > 1 and is_full and regular >= max(0.9 * (len(rows) - at), 2 * at) and _is_header(source, first, body)
 
 
@@ -92,7 +97,7 @@ def _numbers_columns(rows: Sequence[Row]) -> bool:
     """Whether the first row is like `item1,item2`, and these are no items below."""
     names, *below = (cells for _, cells in rows)
     recur = any(set(names).intersection(cells) for cells in below if cells != names)
-    return all(map(NUMBERED_COLUMN.fullmatch, names)) and not recur
+    return _is_nameless(names) or (all(map(NUMBERED_COLUMN.fullmatch, names)) and not recur)
 
 
 def names_lines(above: Sequence[Row], rows: Sequence[Cells]) -> bool:

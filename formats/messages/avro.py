@@ -105,11 +105,12 @@ class AvroReader:
         for text in schema.references.values():
             parse_schema(json.loads(text), named)
         # Only a record keeps the types that it refers to, and the schema may be a union. A wrapper takes no bytes.
-        self._schema: Any = parse_schema(_record("_Message", {"value": json.loads(schema.text)}), named)
+        parsed: Any = parse_schema(_record("_Message", {"value": json.loads(schema.text)}), named)
+        self._schema = parsed
         try:
-            plain, self._spell = _Unfolded(named)(self._schema["fields"][0]["type"])
-            text = json.dumps(_record("_Message", {"value": plain, _CHECKED: "long"})).encode()
-            self._header = b"Obj\1" + _encoded({"type": "map", "values": "bytes"}, {"avro.schema": text})
+            plain, self._spell = _Unfolded(named)(parsed["fields"][0]["type"])
+            wrapper = json.dumps(_record("_Message", {"value": plain, _CHECKED: "long"})).encode()
+            self._header = b"Obj\1" + _encoded({"type": "map", "values": "bytes"}, {"avro.schema": wrapper})
         except (NotImplementedError, RecursionError):
             self._header = b""
 

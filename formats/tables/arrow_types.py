@@ -28,6 +28,11 @@ def _usable(kind: Any) -> Any:
     return kind
 
 
+def suits_polars(schema: pa.Schema) -> bool:
+    return all(_usable(kind) == kind for kind in schema.types)
+
+
 def from_arrow(table: pa.Table) -> pl.DataFrame:
-    usable = pa.schema((field.name, _usable(field.type)) for field in table.schema)
-    return literal_names(pl.DataFrame(table if usable.types == table.schema.types else table.cast(usable)))
+    if not suits_polars(table.schema):
+        table = table.cast(pa.schema((field.name, _usable(field.type)) for field in table.schema))
+    return literal_names(pl.DataFrame(table))

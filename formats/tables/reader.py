@@ -24,6 +24,10 @@ class _Batch(NamedTuple):
     commas: bool = True  # whether a cell may be a number with a comma
 
 
+def _has_commas(table: pl.DataFrame) -> bool:
+    return any(column.str.contains(",", literal=True).any() for column in table if column.dtype == pl.String)
+
+
 def _by_kind(source: Source, nested: bool) -> Iterator[_Batch]:
     """The rarer readers are imported when needed, to keep start-up short."""
     match source.kind:
@@ -32,7 +36,8 @@ def _by_kind(source: Source, nested: bool) -> Iterator[_Batch]:
         case "parquet":
             from .parquet import read_parquet
 
-            return (_Batch(batch, flat_table(batch)) for batch in read_parquet(source))
+            pairs = ((batch, flat_table(batch)) for batch in read_parquet(source))
+            return (_Batch(batch, flat, _has_commas(flat)) for batch, flat in pairs)
         case "jsonl" | "json":
             from .jsonlines import read_json
 

@@ -15,7 +15,7 @@ import polars.selectors as cs
 from ...core.errors import DriftmillError
 from ..values.cells import spelled
 
-_HELD_BYTES = 64 << 20
+_HELD_BYTES = 128 << 20
 _FORMULA = r"^\s*[=+@-]"
 _FIRST_BYTES = list(b"=+@-\t\n\v\f\r \xc2\xe1\xe2\xe3")  # Of those signs and of every space: a quicker first test.
 # Signed numbers, amounts and phone numbers: digits with punctuation that can call nothing.
@@ -84,7 +84,8 @@ def write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO, folder: Path)
     try:
         with tempfile.TemporaryDirectory(dir=folder, prefix=".", suffix=".partial") as waiting:
             for number, batch in enumerate(batches):
-                size += 16 * batch.height * batch.width + int(batch.estimated_size())  # That omits the strings' views.
+                views = 16 * batch.height * batch.dtypes.count(pl.String())  # Polars' estimate leaves them out.
+                size += views + int(batch.estimated_size())
                 if size <= _HELD_BYTES or not number:
                     parts.append(batch.lazy())
                 else:

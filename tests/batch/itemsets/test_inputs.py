@@ -68,6 +68,9 @@ FILES = {
     "ids before the items": lines([("TID", "Items"), *([f"T{n}", *basket] for n, basket in enumerate(BASKETS))]),
     "numbered lines": lines([n, *basket] for n, basket in enumerate(BASKETS, 1001)),
     "numbered lines, no names": lines([[""] * 4, *([n, *basket] for n, basket in enumerate(padded(), 1))]),
+    "numbered lines, pandas' names": lines(
+        [[f"Unnamed: {n}" for n in range(4)], *([n, *basket] for n, basket in enumerate(padded(), 1))]
+    ),
     "title, then names": "Sales in May\n\n" + lines([("item1", "item2", "item3"), *BASKETS]),
     "pandas columns": lines([(0, 1, 2), *padded()]),
     "long": lines([("Order ID", "Product"), *PAIRS]),
