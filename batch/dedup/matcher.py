@@ -1,28 +1,40 @@
-"""The steps that files and the live index share: add rows, learn a model, cluster."""
+"""The steps that files and the live index share: add rows, fit the model to them, score pairs, cluster."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from ...core.jit.kernels import Array
-from .blocking.pairs import first_of_each_row, linked_pairs
+from .arrays import with_room
+from .blocking.pairs import first_of_each_row, linked_pairs, sample
 from .clustering.clusters import REMOVED, Clusters, join, no_clusters, with_apart, with_rows
 from .clustering.constraints import Rules
-from .fields.columns import Field, infer_fields
+from .fields.columns import Field, infer_fields, kind_of
 from .fields.normalise import synonym_replacer
+from .fields.placeholders import find_placeholders
 from .fields.rarity import count_frequencies, weigh
-from .fields.roles import Roles, find_roles, plain_roles
 from .fields.tokens import BLOCK_ROWS, Records
 from .options import Options
-from .scoring.compare import compare_pairs, new_comparer
-from .scoring.em import Learner
-from .scoring.odds import CERTAIN, STRANGERS, Judge, score_pairs
+from .scoring.compare import BLANK, CONTAINED, LEVELS, new_comparer, overlaps
+from .scoring.context import describe
+from .scoring.network import model_in_context, model_of_levels
+from .scoring.odds import (
+    CERTAIN,
+    SURE_BITS,
+    Judge,
+    compare_pairs,
+    evidence_of_pairs,
+    note_neighbours,
+    score_compared,
+)
+from .scoring.signs import NEIGHBOURS
 
 NO_PAIRS = np.zeros((0, 2), np.int32)
-_ROUNDS = 2
-_MANY_ROWS = 80_000  # From here on one round will do.
+_GUESSED_OVERLAP = 0.65
+_DESCRIBED_PAIRS = 2000
 
 
 class Plan(NamedTuple):
@@ -34,54 +46,70 @@ class Plan(NamedTuple):
 
 
 def plan_for(table: pl.DataFrame, options: Options, keep_row_keys: bool = False) -> Plan:
-    evidence = [table[name] for name in options.matched_on(table.columns)]
-    ruled = [table[name] for name in options.ruled_on() if name in table.columns]
-    fields = infer_fields(evidence, options.kinds, keep_row_keys)
-    unused = [column for column in evidence if all(field.name != column.name for field in fields)]
-    set_aside = {column.name: "empty" if column.has_nulls() else "row key" for column in unused}
-    return Plan(fields, infer_fields(ruled, options.kinds), set_aside)
+    evidence, ruled = options.matched_on(table.columns), [name for name in options.ruled_on() if name in table.columns]
+    placeholders = find_placeholders(table)
+    table = table.with_columns(table[name].replace(list(cells), None) for name, cells in placeholders.items())
+
+    def fields_of(names: list[str], keep_row_keys: bool) -> list[Field]:
+        fields = infer_fields([table[name] for name in names], options.kinds, keep_row_keys)
+        return [field._replace(placeholders=placeholders.get(field.name, ())) for field in fields]
+
+    fields = fields_of(evidence, keep_row_keys)
+    unused = [table[name] for name in evidence if all(field.name != name for field in fields)]
+    set_aside = {column.name: "row key" if kind_of(column) else "empty" for column in unused}
+    return Plan(fields, fields_of(ruled, True), set_aside)
 
 
 class Matcher:
-    """Tokenised rows under one choice of fields, and what has been learned from them."""
+    """Tokenised rows under one choice of fields, and the model that fits them."""
 
     def __init__(self, plan: Plan, options: Options) -> None:
         self.plan, self.options = plan, options
         self.fields = fields = plan.fields
         replace_synonyms = synonym_replacer(options.synonyms)
         self.records = Records(fields, replace_synonyms)
-        self.comparer = new_comparer(fields)
+        self.comparer = new_comparer(fields, options.weights)
         self.columns = list(dict.fromkeys([*(field.name for field in fields), *options.ruled_on()]))
-        self._forget(plain_roles(fields))
         self.frequencies = count_frequencies(self.records, np.zeros(0, np.int32))
         self.rules = Rules(options, plan.ruled, replace_synonyms)
-
-    def _forget(self, roles: Roles) -> None:
-        self.learner = Learner(self.fields, roles, self.options.weights, self.options.threshold or 0.5)
-        self.model = self.learner.model()
+        self.model = model_of_levels(np.full((len(fields), len(LEVELS)), -SURE_BITS))  # Until it is fitted.
+        self.threshold_bits = math.log2(options.threshold / (1 - options.threshold)) if options.threshold else 0.0
+        self.neighbours = np.zeros(0, NEIGHBOURS)
+        #: Set this to have pairs compared elsewhere.
+        self.compare: Callable[[Judge, Array], Array] = compare_pairs
+        self._matches = NO_PAIRS
 
     def judge(self) -> Judge:
         return Judge(self.records.rows, self.comparer, self.model)
 
-    @property
-    def threshold_bits(self) -> float:
-        return self.learner.threshold_bits
+    def _scored(self, pairs: Array, step: Callable[[Array, Array], Array]) -> Array:
+        """Two rows of one source are no match under `one_per`, and so no rivals of the true matches either."""
+        self.neighbours = with_room(self.neighbours, self.records.count)
+        scores, allowed = np.full(len(pairs), -SURE_BITS, np.float32), self.rules.allows(pairs)
+        pairs = pairs[allowed]
+        scores[allowed] = step(pairs, self.compare(self.judge(), pairs))
+        return scores
 
-    def score(self, pairs: Array) -> Array:
-        """The odds in bits that each pair is a match."""
-        return score_pairs(self.judge(), pairs) + np.float32(self.threshold_bits)
+    def score(self, pairs: Array, arriving: bool = False) -> Array:
+        """The odds in bits that each pair is a match.
+
+        `arriving` pairs are the candidates of new rows, which from then on count as neighbours. Others leave no trace.
+        """
+        return self._scored(pairs, lambda *found: score_compared(self.model, self.neighbours, *found, arriving))
 
     def evidence(self, pairs: Array) -> tuple[Array, Array]:
         """By pair and field: the level, and the bits for a match or, if negative, against it."""
-        levels, bits = compare_pairs(self.records.rows, pairs, self.comparer)
-        return levels, (self.model.evidence[np.arange(len(self.fields)), levels, STRANGERS] + bits).astype(np.float32)
+        return evidence_of_pairs(self.judge(), pairs)
 
     def described(self, learned: bool = True) -> list[dict[str, Any]]:
-        """Each field's kind, and how often duplicates agree in it."""
-        return [
-            {"column": field.label, "kind": field.kind.value} | ({"share_agreeing": share} if learned else {})
-            for field, share in zip(self.fields, self.learner.agreement().tolist(), strict=True)
-        ]
+        """Each field's kind and placeholders, and how often the duplicates that were found agree in it."""
+        levels, described = self.evidence(self._matches)[0], []
+        for field, found in zip(self.fields, levels.T, strict=True):
+            about: dict[str, Any] = {"column": field.label, "kind": field.kind.value}
+            if learned:
+                about["share_agreeing"] = float((found[found != BLANK] <= CONTAINED).mean()) if found.any() else None
+            described.append(about | ({"placeholders": list(field.placeholders)} if field.placeholders else {}))
+        return described
 
     def add(self, columns: Mapping[str, Sequence[str]], count: int) -> None:
         """Append rows, given as a list of cells for each of `self.columns`."""
@@ -102,16 +130,10 @@ class Matcher:
         marks, sources, _ = self.rules.of_rows(0, self.records.count)
         return with_rows(no_clusters(marks.shape[1]), 0, marks, sources)
 
-    def count(self, entity: Array) -> None:
+    def count(self, entity: Array, repeats: Array | None = None) -> None:
         """Weigh every token by the number of these entities that hold it."""
-        self.frequencies = count_frequencies(self.records, entity)
-        weigh(self.records.rows, 0, self.records.count, self.frequencies)
-
-    def learn(self, pairs: Array, entity: Array) -> None:
-        """Improve the weights and the model from a guess at the entities."""
-        self.count(entity)
-        self.learner.fit(self.records.rows, self.comparer, pairs, entity)
-        self.model = self.learner.model()
+        self.frequencies = count_frequencies(self.records, entity, repeats)
+        weigh(self.records.rows, 0, self.records.count, self.frequencies, True)
 
     def _start(self, present: Array | None, together: Array = NO_PAIRS, apart: Array = NO_PAIRS) -> Clusters:
         """The rows that are `present`, joined only by must-match rules."""
@@ -144,25 +166,33 @@ class Matcher:
         join(clusters, self.judge(), pairs, scores)
         return self.entities(clusters)
 
-    def guess(self, pairs: Array, clusters: Clusters) -> Array:
-        """Forget what was learned, and join each row to its best candidate if the priors alone say that they match."""
-        best, present = first_of_each_row(pairs), self.entities(clusters) != REMOVED
-        self._forget(roles := find_roles(self.records, self.comparer, best, present))
-        if roles.occasional.any():  # Candidates were ranked by all that they share, and much of that means nothing.
-            best = first_of_each_row(pairs[np.lexsort((-score_pairs(self.judge(), pairs), pairs[:, 0]))])
-            best = np.vstack([best, self.records.namesakes(present)])
-        self._force(clusters, best[score_pairs(self.judge(), best) > 0])
-        return self.entities(clusters)
+    def survey(self, pairs: Array, present: Array) -> Array:
+        """Weigh the words by a rough guess at the entities, and describe the table. `pairs` are the candidates."""
+        pairs = pairs[self.rules.allows(pairs)]
+        self.count(np.where(present, np.arange(len(present), dtype=np.int32), REMOVED))
+        best, guess = first_of_each_row(pairs), self._start(present)
+        self._force(guess, best[overlaps(self.records.rows, best, self.comparer) > _GUESSED_OVERLAP])
+        self.count(self.entities(guess), self.frequencies.repeats)
+        return describe(self.fields, self.records.rows, self.comparer, pairs, present, bool(self.options.one_per))
+
+    def fit(self, pairs: Array, present: Array | None = None) -> Array:
+        """Fit the model afresh to the rows that are `present`, and give the odds of their candidate pairs."""
+        if not self.fields:
+            return np.full(len(pairs), -SURE_BITS, np.float32)
+        context = self.survey(pairs, np.ones(self.records.count, bool) if present is None else present)
+        keyed = "row key" in self.plan.set_aside.values()  # Then rows that read the same may still be two things.
+        self.model = model_in_context(context, self.comparer.fields["weight"], merges_identical=not keyed)
+        self.model.shift = -self.threshold_bits
+        self.neighbours = np.zeros(self.records.count, NEIGHBOURS)
+
+        def among_all(pairs: Array, compared: Array) -> Array:
+            note_neighbours(self.neighbours, pairs, compared)
+            return score_compared(self.model, self.neighbours, pairs, compared)
+
+        scores = self._scored(pairs, among_all)
+        self._matches = sample(pairs[scores > self.threshold_bits], _DESCRIBED_PAIRS)
+        return scores
 
     def resolve(self, pairs: Array, present: Array | None = None) -> Array:
-        """Learn afresh, and give the entities.
-
-        Rarity depends on the entities and the entities on rarity, so each is estimated from the other in turn.
-        """
-        clusters = self._start(present)
-        self.count(self.entities(clusters))
-        entity = self.guess(pairs, clusters)
-        for _ in range(_ROUNDS if self.records.count < _MANY_ROWS else 1):
-            self.learn(pairs, entity)
-            entity = self.cluster(pairs, score_pairs(self.judge(), pairs), present)
-        return entity
+        """Fit the model, and give the entities."""
+        return self.cluster(pairs, self.fit(pairs, present) - self.threshold_bits, present)

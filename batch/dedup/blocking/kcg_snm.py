@@ -12,8 +12,8 @@ import polars as pl
 from ....core.jit.kernels import Array, kernel
 from ..fields import normalise
 from ..matcher import Matcher
-from ..scoring.compare import BLANK, LEVELS
-from ..scoring.odds import CERTAIN, EXPLANATIONS, NEAR_RELATIVES, Model, score_pairs
+from ..scoring.compare import BLANK
+from ..scoring.network import PairModel, model_of_levels
 
 DEFAULT_THRESHOLD = 0.7
 DEFAULT_WINDOW = 20
@@ -40,14 +40,11 @@ def _entropies(codes: Array) -> Array:
     return np.array([1e-9 - (share * np.log2(share)).sum() for share in shares])
 
 
-def _similarity_model(weights: Array, threshold: float) -> Model:
+def _similarity_model(weights: Array, threshold: float) -> PairModel:
     """A model whose score is positive when the weighted mean similarity is above the threshold."""
-    evidence = np.zeros((len(weights), len(LEVELS), len(EXPLANATIONS)))
-    evidence[..., NEAR_RELATIVES] = SCORE_PER_SIMILARITY * np.outer(weights / weights.sum(), _SIMILARITY - threshold)
-    evidence[:, BLANK] = np.minimum(evidence[:, BLANK], 0)
-    return Model(
-        np.array([CERTAIN, 0, CERTAIN, CERTAIN]), evidence, np.zeros(len(weights)), np.zeros(len(weights), bool), 0.0
-    )
+    bits = SCORE_PER_SIMILARITY * np.outer(weights / weights.sum(), _SIMILARITY - threshold)
+    bits[:, BLANK] = np.minimum(bits[:, BLANK], 0)
+    return model_of_levels(bits)
 
 
 def _modes(codes: Array, group: Array, modes: Array) -> Array:
@@ -148,10 +145,11 @@ def resolve_by_paper(matcher: Matcher, table: pl.DataFrame, method: str, groups:
         order, window = order[np.argsort(group[order], kind="stable")], _WIDEST_GROUP
     weights = entropies * [matcher.options.weights.get(field.name, 1) for field in matcher.fields]
     matcher.model = _similarity_model(weights, matcher.options.threshold or DEFAULT_THRESHOLD)
+    matcher.threshold_bits = 0
     matcher.count(np.arange(len(codes), dtype=np.int32))
     matches, scores = [np.zeros((0, 2), np.int32)], [np.zeros(0, np.float32)]
     for pairs in _neighbours(order, group, window):
-        found = score_pairs(matcher.judge(), pairs)
+        found = matcher.score(pairs)
         matches.append(pairs[found > 0])
         scores.append(found[found > 0])
     return matcher.cluster(np.concatenate(matches), np.concatenate(scores))

@@ -4,8 +4,6 @@ import numpy as np
 
 from ....core.jit.kernels import Array
 
-_RANDOM_PAIRS = 2000
-
 
 def sample(pairs: Array, count: int) -> Array:
     if len(pairs) <= count:
@@ -18,10 +16,12 @@ def first_of_each_row(pairs: Array) -> Array:
     return first
 
 
-def random_pairs(present: Array) -> Array:
+def random_pairs(present: Array, count: int) -> Array:
     """Pairs of different rows among those marked `present`."""
     rows = np.flatnonzero(present).astype(np.int32)
-    drawn = rows[np.random.default_rng(0).integers(len(rows), size=(_RANDOM_PAIRS, 2))]
+    if len(rows) < 2:
+        return np.zeros((0, 2), np.int32)
+    drawn = rows[np.random.default_rng(0).integers(len(rows), size=(count, 2))]
     different: Array = drawn[drawn[:, 0] != drawn[:, 1]]
     return different
 

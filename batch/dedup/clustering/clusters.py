@@ -9,10 +9,9 @@ import numpy as np
 
 from ....core.jit.kernels import Array, kernel, step
 from ..arrays import Index, with_room
-from ..scoring.odds import CERTAIN, VERSIONS, Judge, odds_of_rows
+from ..scoring.odds import CERTAIN, SURE_BITS, Judge, odds_of_rows
 
 _SAMPLE = 4
-_VERSION_BITS = 4.0
 _MEMO_SLOTS = 1 << 14
 REMOVED = -1
 
@@ -171,9 +170,10 @@ def _breaks_rule(clusters: Clusters, a: Index, b: Index) -> bool:
 
 
 @step
-def _is_supported(clusters: Clusters, judge: Judge, a: Index, b: Index) -> bool:
-    xs = clusters.nodes[a].sample[: min(clusters.nodes[a].size, _SAMPLE)]
-    ys = clusters.nodes[b].sample[: min(clusters.nodes[b].size, _SAMPLE)]
+def _is_supported(clusters: Clusters, judge: Judge, first: Index, second: Index, score: float) -> bool:
+    nodes = clusters.nodes
+    a, b = nodes[nodes[first].cluster], nodes[nodes[second].cluster]
+    xs, ys = a.sample[: min(a.size, _SAMPLE)], b.sample[: min(b.size, _SAMPLE)]
     fingerprint = 0
     for x in xs:
         for y in ys:
@@ -181,39 +181,35 @@ def _is_supported(clusters: Clusters, judge: Judge, a: Index, b: Index) -> bool:
     slot = (fingerprint >> 20) % _MEMO_SLOTS
     if clusters.refusals[slot] == fingerprint:
         return False
-    against_strangers = against_relatives = against_versions = 0.0
+    # What the score holds beyond the rows' own evidence, such as the threshold or a steward's answers, holds for all.
+    shift = score - min(odds_of_rows(judge, first, second), SURE_BITS) if score < SURE_BITS else judge.model.shift
+    needed = judge.model.support * len(xs) * len(ys)
     for x in xs:
         for y in ys:
-            strangers, near, far, versions = odds_of_rows(judge, np.int64(x), np.int64(y))
-            against_strangers += strangers
-            against_relatives += min(near, far, versions)
-            for field, level in enumerate(judge.comparer.levels):
-                against_versions += judge.model.evidence[field, level, VERSIONS]
-    compared = len(xs) * len(ys)
-    # One row with another year is a slip, but several that agree on it are another version.
-    are_versions = against_versions / max(len(xs), len(ys)) < -_VERSION_BITS
-    # The more rows there are, the more of them will be too sparse to show much, though they contradict nothing.
-    if against_strangers / compared + np.log2(compared) < 0 or against_relatives < 0 or are_versions:
-        clusters.refusals[slot] = fingerprint
-        return False
-    return True
+            proposed = x == first and y == second
+            needed -= 1 / (1 + np.exp2(-score if proposed else -odds_of_rows(judge, np.int64(x), np.int64(y)) - shift))
+            if needed < 0:
+                return True
+    clusters.refusals[slot] = fingerprint
+    return False
 
 
 @kernel
-def may_merge(clusters: Clusters, judge: Judge, a: Index, b: Index, score: float) -> bool:
-    """Whether a pair with this score joins its rows' clusters. A CERTAIN pair answers only to the rules."""
+def may_merge(clusters: Clusters, judge: Judge, first: Index, second: Index, score: float) -> bool:
+    """Whether two rows with this score join their clusters. A CERTAIN pair answers only to the rules."""
+    a, b = np.int64(clusters.nodes[first].cluster), np.int64(clusters.nodes[second].cluster)
     if a == b or min(a, b) == REMOVED or _breaks_rule(clusters, a, b):
         return False
     lone_rows = clusters.nodes[a].size == clusters.nodes[b].size == 1
-    return bool(lone_rows or score >= CERTAIN or _is_supported(clusters, judge, a, b))
+    return bool(lone_rows or score >= CERTAIN or _is_supported(clusters, judge, first, second, score))
 
 
 @kernel
 def _join(clusters: Clusters, judge: Judge, pairs: Array, scores: Array) -> None:
     for at in range(len(pairs)):
-        a, b = np.int64(clusters.nodes[pairs[at, 0]].cluster), np.int64(clusters.nodes[pairs[at, 1]].cluster)
-        if may_merge(clusters, judge, a, b, np.float64(scores[at])):
-            merge(clusters, a, b)
+        first, second = np.int64(pairs[at, 0]), np.int64(pairs[at, 1])
+        if may_merge(clusters, judge, first, second, np.float64(scores[at])):
+            merge(clusters, np.int64(clusters.nodes[first].cluster), np.int64(clusters.nodes[second].cluster))
 
 
 def best_first(pairs: Array, scores: Array) -> tuple[Array, Array]:

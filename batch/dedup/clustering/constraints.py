@@ -27,7 +27,10 @@ class Rules:
     def __init__(self, options: Options, fields: Sequence[Field], replace_synonyms: Callable[[str], str]) -> None:
         self._options, self._replace_synonyms = options, replace_synonyms
         # Other kinds are normalised in ways that lose detail, which a rule may depend on.
-        self._fields = {f.name: f for f in fields if f.kind in (Kind.DATE, Kind.STAMP, Kind.SEX, Kind.PHONE)}
+        exact = (Kind.DATE, Kind.STAMP, Kind.SEX, Kind.PHONE)
+        self._fields = {
+            f.name: f if f.kind in exact else f._replace(kind=Kind.TEXT) for f in fields if f.kind is not Kind.MODEL
+        }
         self._codes: dict[object, int] = defaultdict(lambda: len(self._codes) + 1)
         self._rules: list[Sequence[str]] = [*([name] for name in options.never_match), *options.must_match]
         self._rules += [[options.one_per]] if options.one_per else []
@@ -48,3 +51,11 @@ class Rules:
         coded, marks, keys = self._coded[first:last], len(self._options.never_match), len(self._options.must_match)
         sources = coded[:, -1] if self._options.one_per else None
         return Ruled(coded[:, :marks], sources, coded[:, marks : marks + keys])
+
+    def allows(self, pairs: Array) -> Array:
+        """By pair: whether `one_per` lets the two rows be one entity."""
+        if not self._options.one_per:
+            return np.ones(len(pairs), np.bool_)
+        first, second = self._coded[pairs.T, -1]
+        allowed: Array = (first != second) | (first == 0)
+        return allowed

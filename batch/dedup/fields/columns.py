@@ -15,6 +15,7 @@ from . import normalise
 
 SAMPLE_ROWS = 600
 MAX_FIELDS = 250
+_MODEL_FIELDS = 3
 
 
 class Kind(enum.StrEnum):
@@ -37,7 +38,7 @@ class Kind(enum.StrEnum):
     CATEGORY = "category"
 
 
-NAMING_KINDS = (Kind.NAME, Kind.CODE, Kind.MODEL, Kind.EMAIL, Kind.PHONE, Kind.PLACE, Kind.TEXT)
+NAMING_KINDS = (Kind.NAME, Kind.CODE, Kind.MODEL, Kind.EMAIL, Kind.PHONE, Kind.TEXT)
 PLACE_KINDS = (Kind.PLACE, Kind.COORDINATE)
 
 
@@ -47,6 +48,8 @@ class Field(NamedTuple):
     name: str
     kind: Kind
     month_first: bool = False
+    guessed: bool = False  # It is a name only because no header marked one.
+    placeholders: tuple[str, ...] = ()  # Cells that stand for no value.
 
     @property
     def label(self) -> str:
@@ -58,6 +61,8 @@ class Field(NamedTuple):
         return self.kind in (Kind.DATE, Kind.YEAR) and bool(_BIRTH_HEADER.search(_words(self.name)))
 
     def normalised(self, cells: Sequence[str], replace_synonyms: Callable[[str], str]) -> str:
+        if self.placeholders:
+            cells = ["" if cell in self.placeholders else cell for cell in cells]
         text = replace_synonyms(normalise.fold(cells))
         if self.kind is Kind.NAME:
             return normalise.name(text)
@@ -102,6 +107,7 @@ _BIRTH_HEADER = re.compile(r"birth|born|\bdob\b|geburt|naissance|nacimiento|出�
 _STAMP_HEADER = re.compile(
     r"creat|updat|modif|insert|regist|sign|join|since|added|last|seen|time|\b(at|on|ts)\b|创建|更新|注册|时间"
 )
+_KEY_HEADER = re.compile(r"id\s*$|\b(key|pk|row|index|record|unnamed)|^\s*$|编号|序号")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[_\d]")
 
 _DATE = re.compile(r"(1[5-9]|20)\d\d(0\d|1[0-2])[0-3]\d")
@@ -111,9 +117,11 @@ _EMAIL = re.compile(r"\S+@\S+")
 _CLOCK = re.compile(r"\d:(?!00:00)\d\d")
 _CODE = re.compile(r"(?=.*\d)[a-z\d_./:#-]{2,}(?<![.])")
 _STREET = re.compile(r"\b(street|st|road|rd|avenue|ave|drive|lane|place|crescent|circuit|blvd)\b|[路街]\w*\d+号")
+_FRACTION = re.compile(r"-\d+|-?\d*[.,]\d+")
 _WORD = re.compile(r"[^\W\d]{2}")
 _MOSTLY, _OFTEN = 0.7, 0.15
 _FEW_CELLS = 30
+_KEY_GAPS = 1.2  # A counter skips few numbers.
 
 
 def _words(header: str) -> str:
@@ -146,6 +154,8 @@ def _kind(header: str, cells: Sequence[str]) -> Kind:
         return Kind.CATEGORY if agreement > 0.1 else Kind.NAME
     if mostly(_YEAR.fullmatch, 0.85):
         return Kind.STAMP if _STAMP_HEADER.search(header) else Kind.YEAR
+    if mostly(_FRACTION.fullmatch, _OFTEN) and mostly(normalise.AMOUNT.fullmatch):
+        return Kind.AMOUNT
     if agreement > 0.05:
         return Kind.CATEGORY
     if mostly(str.isdigit):
@@ -167,7 +177,14 @@ def _is_month_first(cells: Sequence[str]) -> bool:
 
 
 def _is_row_key(column: pl.Series, kind: Kind) -> bool:
-    return kind in (Kind.CODE, Kind.NUMBER) and not column.has_nulls() and column.n_unique() == len(column)
+    """Whether the column numbers the rows. Other codes that never repeat, such as serials, belong to the thing."""
+    if kind not in (Kind.CODE, Kind.NUMBER) or column.has_nulls() or not column.head(SAMPLE_ROWS).is_unique().all():
+        return False
+    if not _KEY_HEADER.search(_words(column.name).strip(normalise.END)):
+        numbers = column.str.extract(r"^\D*(\d{1,18})$").cast(pl.Int64, strict=False)
+        if numbers.has_nulls() or np.ptp(numbers.to_numpy()) >= _KEY_GAPS * len(column):
+            return False
+    return column.n_unique() == len(column)
 
 
 def _with_name(fields: Sequence[Field], columns: Mapping[str, pl.Series]) -> list[Field]:
@@ -177,10 +194,8 @@ def _with_name(fields: Sequence[Field], columns: Mapping[str, pl.Series]) -> lis
         return list(fields)
     texts = [f for f in fields if f.kind is Kind.TEXT and columns[f.name].null_count() < len(columns[f.name]) / 4]
     named = [f for f in fields if f.kind is Kind.CATEGORY and _NAME_HEADER.search(f.name.casefold())]
-    places = [f for f in fields if f.kind is Kind.PLACE and not kinds & {Kind.CODE, Kind.EMAIL}]
-    finest = sorted(places, key=lambda field: -columns[field.name].n_unique())
-    chosen = (texts or named or finest)[:1]
-    return [field._replace(kind=Kind.NAME) if field in chosen else field for field in fields]
+    chosen = (texts or named)[:1]
+    return [field._replace(kind=Kind.NAME, guessed=True) if field in chosen else field for field in fields]
 
 
 def _with_stamps(fields: Sequence[Field]) -> list[Field]:
@@ -195,6 +210,11 @@ def _sample(column: pl.Series) -> list[str]:
     filled = column.drop_nulls()
     sample = filled.gather_every(len(filled) // SAMPLE_ROWS + 1).to_list()
     return list(filter(None, map(str.strip, normalise.cells_of(normalise.fold(sample)))))
+
+
+def kind_of(column: pl.Series) -> Kind | None:
+    """What a column of text holds, going by its header and cells alone. None if it is empty."""
+    return _kind(column.name, cells) if (cells := _sample(column)) else None
 
 
 def _has_models(cells: Sequence[str]) -> bool:
@@ -213,5 +233,6 @@ def infer_fields(columns: Sequence[pl.Series], kinds: Mapping[str, Kind], keep_r
         raise DriftmillError(f"{len(fields)} columns are too many to match on; choose at most {MAX_FIELDS} with --use")
     inferred = _with_name(_with_stamps(fields), {column.name: column for column in columns})
     fields = [given if given.name in kinds else field for given, field in zip(fields, inferred, strict=True)]
-    fields += [Field(f.name, Kind.MODEL) for f in fields if f.kind is Kind.NAME and _has_models(samples[f.name])][:1]
+    worded = [field for field in fields if field.kind in (Kind.NAME, Kind.TEXT) and _has_models(samples[field.name])]
+    fields += [Field(field.name, Kind.MODEL) for field in worded[: min(_MODEL_FIELDS, 255 - len(fields))]]
     return sorted(fields, key=lambda field: list(Kind).index(field.kind))

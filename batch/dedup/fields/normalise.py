@@ -13,8 +13,12 @@ MAX_CELL_CHARACTERS = 1000
 _ACCENTS = re.compile("[\u0300-\u036f]+")
 _LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "æ": "ae", "œ": "oe", "ı": "i", "’": "'"}
 _BLANK = re.compile(
-    r"\0(?=[ nu\[m无未不]) *"  # Most cells are ruled out by their first letter.
-    r"(?:null|none|nil|n/a|n\.a\.|unk\.?|\[?unknown\]?|missing|not available|无|未知|不详) *(?=\0)"
+    r"\0(?=[ nu\[(mtx无未不]|[09]{2}|0[-/]|1(?:11|23|900))[ \[(]*"  # Most cells are ruled out by their first letters.
+    r"(?:null|none|nil|n/a|n\.a\.?|unk\.?|unknown|undefined|missing|tb[acd]|无|未知|不详"
+    r"|not (?:available|applicable|known|given|provided|specified)|x[-x /]{3,}"
+    r"|0[-0 /()]{4,}|(?:9[- /()]*){7,}|(?:1[- /()]*){7,}|123[-) ]*4-?5-?6-?7-?8-?90?"
+    r"|(?:1900-01-01|0?1/0?1/1900|0001-01-01|9999-12-31)(?:[ t]00:00[:0]*)?"
+    r"|(?:no|none|no-?e?mail|noreply|no-reply|unknown|null|test|x+)@[a-z.]+)[ \])]*(?=\0)"
 )
 
 SEXES = {

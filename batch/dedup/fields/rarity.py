@@ -18,6 +18,7 @@ _RAREST_SINGLETON = 1 / 32
 
 class Frequencies(NamedTuple):
     holders: Array  # By word or link: the entities that have it.
+    repeats: Array  # The same for rows.
     filled: Array  # By field: the entities that have a value.
     singleton: Array  # By field: how many other entities to expect with a word that has been seen in one.
     entities: int
@@ -43,8 +44,8 @@ def _count_rare_words(tokens: Array, holders: Array, rare: Array) -> None:
             rare[token.field, min(holders[newest], 3)] += 1
 
 
-def count_frequencies(records: Records, entity: Array) -> Frequencies:
-    """Count over the rows whose entity is not negative."""
+def count_frequencies(records: Records, entity: Array, repeats: Array | None = None) -> Frequencies:
+    """Count over the rows whose entity is not negative. Without `repeats`, the entities are taken to be the rows."""
     order = np.argsort(entity, kind="stable")[np.count_nonzero(entity < 0) :]
     counts, filled = np.zeros((records.vocabulary_size, 2), np.int32), np.zeros((len(records.fields), 2), np.int32)
     _count(records.rows, order, entity, counts, filled)
@@ -52,7 +53,9 @@ def count_frequencies(records: Records, entity: Array) -> Frequencies:
     _count_rare_words(records.rows.tokens[: records.rows.starts[records.count]["token"]], holders, rare)
     good_turing = np.clip(2 * (rare[:, 2] + 0.5) / (rare[:, 1] + 1), _RAREST_SINGLETON, 1)
     entities = np.count_nonzero(np.diff(entity[order], prepend=-1))
-    return Frequencies(holders, filled[:, 0].copy(), good_turing, int(entities))
+    return Frequencies(
+        holders, holders if repeats is None else repeats, filled[:, 0].copy(), good_turing, int(entities)
+    )
 
 
 @step
@@ -60,17 +63,25 @@ def _steps(chance: float) -> int:
     return int(min(max(-np.log2(np.float32(chance)) * STEPS_PER_BIT, 1), 255))
 
 
+@step
+def _count_steps(count: int) -> int:
+    return int(np.log2(np.float32(count)) * STEPS_PER_BIT) if count > 1 else 0
+
+
 @kernel
-def weigh(rows: Rows, first: int, last: int, frequencies: Frequencies) -> None:
+def weigh(rows: Rows, first: int, last: int, frequencies: Frequencies, counted: bool) -> None:
     """Set each token's rarity on its own, and its rarity once the token before it is known to be shared.
 
-    The second is what discounts the rest of a stock phrase, or a postcode that follows from its town.
+    The second is what discounts the rest of a stock phrase, or a postcode that follows from its town. `counted` says
+    whether the frequencies include these rows.
     """
     holders = frequencies.holders
     for row in range(first, last):
         before = 1
         for token in rows.tokens[rows.starts[row].token : rows.starts[row + 1].token]:
             count = max(holders[token.word], 1) if token.word < len(holders) else 1
+            repeats = frequencies.repeats[token.word] if token.word < len(holders) else 0
+            token.holders, token.repeats = _count_steps(np.int64(count)), _count_steps(repeats + (not counted))
             among = frequencies.filled[token.field] if token.local else frequencies.entities
             chance = (count - 1 + frequencies.singleton[token.field]) / (among + UNSEEN_ENTITIES)
             token.rarity = token.rarity_after = _steps(chance)

@@ -3,15 +3,13 @@
 import functools
 import unicodedata
 from collections.abc import Callable, Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ....core.jit.kernels import Array, kernel, prefetch, step
 from ..arrays import Item, with_room
-from ..blocking.pairs import linked_pairs
-from .columns import NAMING_KINDS, Field, Kind, of_kinds
+from .columns import Field, Kind, of_kinds
 
 MAX_TOKEN_LETTERS = 40
 MAX_FIELD_TOKENS = 48
@@ -30,12 +28,16 @@ TOKEN = np.dtype(
         ("local", np.bool_),  # It means something only within its field, as "2" or "yes" does.
         ("rarity", np.uint8),  # See `rarity`.
         ("rarity_after", np.uint8),
+        ("holders", np.uint8),  # The logarithms of how many entities and rows have the word.
+        ("repeats", np.uint8),
     ]
 )
 ROW = np.dtype([("token", np.int64), ("letter", np.int64)])  # Where a record starts, and so where the last one ends.
 
 _LOCAL_KINDS = (Kind.CATEGORY, Kind.SEX, Kind.NUMBER, Kind.YEAR, Kind.AMOUNT, Kind.COORDINATE, Kind.STAMP)
 SPACE, LETTER, DIGIT, IDEOGRAPH, SILENT, CELL_END = range(6)
+# Short words that number a person or a work, and so tell it from the next.
+_ORDINALS = tuple(int.from_bytes(word) for word in (b"ii", b"iii", b"iv", b"vi", b"vii", b"jr", b"sr", b"jnr", b"snr"))
 _FNV_START, _FNV_PRIME, _GOLDEN = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -59,16 +61,16 @@ class _Text(NamedTuple):
 
 
 @functools.cache
-def _scripts() -> Array:
+def scripts() -> Array:
     """The class of each code point of the basic plane. Those above it count as ideographs."""
     by_category = {"L": LETTER, "M": LETTER, "N": DIGIT}
-    scripts = np.full(0x10000, LETTER, np.uint8)
+    classes = np.full(0x10000, LETTER, np.uint8)
     for first, last in ((0, 0x3040), (0xFE00, 0x10000)):
-        scripts[first:last] = [by_category.get(unicodedata.category(chr(c))[0], SPACE) for c in range(first, last)]
-    scripts[0x3040:0xA000] = scripts[0xAC00:0xD7A4] = scripts[0xF900:0xFB00] = IDEOGRAPH
-    scripts[[ord("'"), 0xAD, 0x200B, 0x200C, 0x200D, 0xFEFF]] = SILENT
-    scripts[0] = CELL_END
-    return scripts
+        classes[first:last] = [by_category.get(unicodedata.category(chr(c))[0], SPACE) for c in range(first, last)]
+    classes[0x3040:0xA000] = classes[0xAC00:0xD7A4] = classes[0xF900:0xFB00] = IDEOGRAPH
+    classes[[ord("'"), 0xAD, 0x200B, 0x200C, 0x200D, 0xFEFF]] = SILENT
+    classes[0] = CELL_END
+    return classes
 
 
 @step
@@ -117,6 +119,14 @@ def _number_tokens(tokens: Array, hashes: Array, vocabulary: Vocabulary, size: i
 
 
 @step
+def _is_ordinal(word: Array) -> bool:
+    packed = 0
+    for letter in word:
+        packed = packed << 8 | letter
+    return packed in _ORDINALS
+
+
+@step
 def _read_token(text: _Text, field: int, token: Item, letters: Array) -> np.uint64:
     """Read the next token of the field's cell, and return its hash. At the end of the cell its length is 0."""
     at, length, script, letter_set, hashed = text.cursors[field], 0, SPACE, 0, _FNV_START
@@ -128,7 +138,8 @@ def _read_token(text: _Text, field: int, token: Item, letters: Array) -> np.uint
         if found != SPACE and found != SILENT:
             if length and not text.whole[field] and (found != script or found == IDEOGRAPH):
                 break
-            if length == 1 and script == DIGIT and letters[0] == ord("0"):  # Leading zeros come and go.
+            # Leading zeros come and go, except after a decimal point.
+            if length == 1 and script == DIGIT and letters[0] == ord("0") and text.points[at - 2] != ord("."):
                 length, letter_set, hashed = 0, 0, _FNV_START
             script = found if not length or found == script else DIGIT
             hashed = (hashed ^ np.uint64(point)) * _FNV_PRIME
@@ -138,6 +149,8 @@ def _read_token(text: _Text, field: int, token: Item, letters: Array) -> np.uint
                 length += 1
         at += 1
     text.cursors[field] = at
+    if script == LETTER and 2 <= length <= 3 and _is_ordinal(letters[:length]):
+        script = DIGIT
     token.length, token.script, token.letter_set, token.field = length, script, letter_set, field
     token.local = text.local[field] or length <= (2 if script == DIGIT else 1)
     return _mixed(hashed + np.uint64(field + 1 if token.local else 0))
@@ -183,11 +196,6 @@ class Records:
         self.fields = list(fields)
         self.rows = Rows(np.zeros(1, ROW), np.zeros(0, TOKEN), np.zeros(0, np.uint8))
         self.count = 0
-        #: By field: it names the record. Without a name, the first field that could stands in.
-        self.names = of_kinds(fields, Kind.NAME)
-        self.names[np.flatnonzero(of_kinds(fields, *NAMING_KINDS))[:1]] = True
-        #: By row: a hash of its name as it was typed, or 0 for a blank.
-        self.spellings = np.zeros(0, np.int64)
         self.vocabulary_size = 1
         self._vocabulary = Vocabulary(np.zeros(2, np.int32), np.zeros(1, np.uint64))
         self.replace_synonyms = replace_synonyms
@@ -207,20 +215,11 @@ class Records:
             with_room(self.rows.letters, first_letter + len(points)),
         )
         hashes = np.empty(2 * most_tokens, np.uint64)
-        _tokenise(_Text(points, cursors, _scripts(), self._local, self._whole), self.rows, self.count, count, hashes)
-        self.spellings = with_room(self.spellings, self.count + count)
-        if names := list(compress(columns, self.names)):
-            self.spellings[self.count : self.count + count] = list(map(hash, map("".join, zip(*names, strict=True))))
+        _tokenise(_Text(points, cursors, scripts(), self._local, self._whole), self.rows, self.count, count, hashes)
         self.count += count
         tokens = self.rows.tokens[first_token : self.rows.starts[self.count]["token"]]
         self._reserve(self.vocabulary_size + 2 * len(tokens))
         self.vocabulary_size = _number_tokens(tokens, hashes, self._vocabulary, self.vocabulary_size)
-
-    def namesakes(self, present: Array) -> Array:
-        """Each row that is `present`, paired with the last one before it whose name was typed the same."""
-        pairs = linked_pairs(self.spellings[: self.count] * present)
-        by_row: Array = pairs[np.argsort(pairs[:, 0])]  # The order of the hashes differs between runs.
-        return by_row
 
     def expect(self, count: int) -> None:
         """Make room for `count` records like those so far, since growing copies them all."""

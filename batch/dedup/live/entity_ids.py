@@ -42,11 +42,9 @@ def _merge(ledger: Ledger, first: Index, second: Index) -> None:
 @kernel
 def join(ledger: Ledger, judge: Judge, pairs: Array, scores: Array) -> None:
     """Try the pairs in order, and log each merge of two entities that both had an id."""
-    nodes = ledger.clusters.nodes
     for at in range(len(pairs)):
         first, second = np.int64(pairs[at, 0]), np.int64(pairs[at, 1])
-        a, b = np.int64(nodes[first].cluster), np.int64(nodes[second].cluster)
-        if may_merge(ledger.clusters, judge, a, b, np.float64(scores[at])):
+        if may_merge(ledger.clusters, judge, first, second, np.float64(scores[at])):
             _merge(ledger, first, second)
 
 

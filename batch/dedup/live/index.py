@@ -1,6 +1,5 @@
 """Resolve records as they arrive."""
 
-import copy
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,7 +22,7 @@ from ..fields.tokens import BLOCK_ROWS
 from ..matcher import Matcher, Plan, plan_for
 from ..options import Options
 from ..resolution import size_counts
-from ..scoring.odds import CERTAIN, score_pairs
+from ..scoring.odds import CERTAIN, Judge, compare_pairs
 from ..scoring.remote import Workers
 from . import entity_ids
 from .record_log import NO_ROW, Store
@@ -31,12 +30,12 @@ from .record_log import NO_ROW, Store
 # Each time the index has grown by a quarter, it learns again and looks for entities that the old model kept apart.
 _REVIEW_SHARE = 4
 _MATURE_ARRIVALS, _FIRST_STREAMED = 400_000, 5000
-_SMALL_INDEX = 10_000  # Up to here, a review resolves all records afresh, as if they were a file.
+_SMALL_INDEX = 10_000  # Up to here, each review infers the fields afresh.
 _MUST_MATCH_TRIES = 4
 _SEARCHED_ROWS, _SHOWN_ENTITIES, _SHOWN_ROWS = 1000, 20, 4
-# A wrong merge is for ever, and a missed one lasts until a review. So differences count for more while few duplicates
-# have been seen to learn from.
-_FIRST_CAUTION, _DUPLICATES_TO_HALVE_CAUTION = 2.5, 300
+# A wrong merge is for ever, and a missed one lasts until a review. So a match needs better odds while few duplicates
+# have been seen.
+_FIRST_CAUTION_BITS, _DUPLICATES_TO_HALVE_CAUTION = 2.0, 100
 
 
 class Merge(NamedTuple):
@@ -237,6 +236,7 @@ class LiveIndex:
     def _build(self, plan: Plan, table: pl.DataFrame, ids: Array) -> None:
         """Derive everything from the store, which has no gaps, and its rows' entity ids."""
         self._matcher = matcher = Matcher(plan, self._options)
+        matcher.compare = self._compare
         matcher.add_table(table, len(ids))
         self._index = TokenIndex(matcher.records)
         self._pairs = [self._index.new_pairs()]
@@ -250,10 +250,9 @@ class LiveIndex:
         self._ledger = entity_ids.Ledger(
             clusters, ids.copy(), np.zeros(len(ids), bool), np.zeros(0, entity_ids.MERGE), counts
         )
-        matcher.count(self._entities())
 
-    def _score(self, pairs: Array) -> Array:
-        return self.workers.score(self._matcher, pairs) if self.workers else score_pairs(self._matcher.judge(), pairs)
+    def _compare(self, judge: Judge, pairs: Array) -> Array:
+        return self.workers.compare_pairs(judge, pairs) if self.workers else compare_pairs(judge, pairs)
 
     def _forced_pairs(self, keys: Array, first: int) -> Array:
         """Link each new row to the latest rows that a must-match rule ties it to."""
@@ -273,7 +272,7 @@ class LiveIndex:
         cells = dict(zip(self._store.head.columns, zip(*arrived, strict=True), strict=False))
         matcher.add(dict.fromkeys(matcher.columns, ("",) * len(arrived)) | cells, len(arrived))
         marks, sources, keys = matcher.rules.of_rows(first, last)
-        weigh(matcher.records.rows, first, last, matcher.frequencies)
+        weigh(matcher.records.rows, first, last, matcher.frequencies, False)
         removals = changes["removed"] != NO_ROW
         # A replaced record is gone for the search that its successor makes, and any other after the last arrival's.
         next_row = np.maximum.accumulate(np.maximum(changes["row"], first - 1)) + (changes["row"] == NO_ROW)
@@ -281,7 +280,8 @@ class LiveIndex:
         pairs = self._index.new_pairs()
         self._pairs.append(pairs)
         forced = self._forced_pairs(keys, first)
-        scores = np.append(self._score(pairs), np.full(len(forced), CERTAIN, np.float32))
+        scores = matcher.score(pairs, arriving=True) - self._needed_bits
+        scores = np.append(scores, np.full(len(forced), CERTAIN, np.float32))
         pairs, scores = best_first(np.vstack([pairs, forced]), scores)
         by_row = np.argsort(pairs[:, 0], kind="stable")
         self._ledger = old._replace(
@@ -324,8 +324,7 @@ class LiveIndex:
                 kept = store.compact()
                 ids = np.array(self._entity_ids(kept.tolist()), np.int64)
                 self._build(plan, table[kept] if table.width else table, ids)
-        pairs = self._learn()
-        pairs, scores = best_first(pairs, self._score(pairs))
+        pairs, scores = best_first(*self._learn())
         self._ledger = self._ledger._replace(merges=with_room(self._ledger.merges, len(pairs)))
         self._ledger.clusters.refusals[:] = 0  # They were made under the old model.
         entity_ids.join(self._ledger, self._matcher.judge(), pairs, scores)
@@ -334,24 +333,19 @@ class LiveIndex:
     def _has_new_column(self) -> bool:
         return any(name not in self._inferred_columns for name in self._store.head.columns)
 
-    def _learn(self) -> Array:
-        """Learn the model again, and return the pairs of different entities that deserve a second look."""
-        entity, pairs = self._entities(), np.concatenate(self._pairs)
-        pairs = pairs[(entity[pairs] != REMOVED).all(axis=1)]
+    def _learn(self) -> tuple[Array, Array]:
+        """Fit the model again. Return the pairs of different entities that a file run would join, and their scores."""
+        matcher, entity, pairs = self._matcher, self._entities(), np.concatenate(self._pairs)
+        pairs, present = pairs[(entity[pairs] != REMOVED).all(axis=1)], entity != REMOVED
         self._pairs = [pairs]
-        if not self._matcher.fields:
-            return np.zeros((0, 2), np.int32)
-        if len(self) <= _SMALL_INDEX:
-            afresh = self._matcher.resolve(pairs, entity != REMOVED)
-            pairs = pairs[afresh[pairs[:, 0]] == afresh[pairs[:, 1]]]
-        else:
-            pairs = pairs[pairs[:, 0] >= len(entity) - self._review_interval()]
-            self._matcher.learn(pairs, self._matcher.guess(pairs, copy.deepcopy(self._ledger.clusters)))
-        duplicates = len(self) - np.count_nonzero(np.bincount(entity[entity != REMOVED]))
-        caution = _FIRST_CAUTION / (1 + (duplicates / _DUPLICATES_TO_HALVE_CAUTION) ** 2)
-        self._matcher.model = self._matcher.learner.model(caution)
-        apart: Array = pairs[entity[pairs[:, 0]] != entity[pairs[:, 1]]]
-        return apart
+        scores = matcher.fit(pairs, present)
+        afresh = matcher.cluster(pairs, scores - matcher.threshold_bits, present)
+        duplicates = len(self) - np.count_nonzero(np.bincount(afresh[present]))
+        self._needed_bits = matcher.threshold_bits + _FIRST_CAUTION_BITS / (
+            1 + duplicates / _DUPLICATES_TO_HALVE_CAUTION
+        )
+        missed = (afresh[pairs[:, 0]] == afresh[pairs[:, 1]]) & (entity[pairs[:, 0]] != entity[pairs[:, 1]])
+        return pairs[missed], scores[missed] - self._needed_bits
 
 
 def _cell_text(cell: Any) -> str:

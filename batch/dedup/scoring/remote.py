@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from ....core.jit.kernels import Array
-from ..fields.columns import Field, Kind
 from ..fields.tokens import ROW, TOKEN, Rows
-from ..matcher import Matcher
-from .compare import new_comparer
-from .odds import Judge, Model, score_pairs
+from .compare import FIELD_TRAITS, comparer_of
+from .network import new_model
+from .odds import COMPARED, Judge, compare_pairs
 
 _FEWEST_PAIRS, _MOST_PAIRS = 200, 20_000  # In a task. A round trip costs more than scoring fewer.
 
@@ -24,12 +23,13 @@ def _gathered(starts: Array, items: Array, rows: Array) -> tuple[Array, Array]:
     return np.append(0, ends), taken.view(np.uint8)
 
 
-def _task(matcher: Matcher, pairs: Array) -> Task:
+def _task(judge: Judge, pairs: Array) -> Task:
     rows, renumbered = np.unique(pairs, return_inverse=True)
-    starts, tokens, letters = matcher.records.rows
+    starts, tokens, letters = judge.rows
+    comparer = judge.comparer
     return {
-        "kinds": [field.kind.value for field in matcher.fields],
-        "model": list(matcher.model),
+        "fields": [comparer.family, comparer.amount, comparer.fields.view(np.uint8)],
+        "model": judge.model.fields("inputs", "biases", "outputs", "prior", "merges_identical"),
         "pairs": renumbered.reshape(-1, 2).astype(np.int32),
         "tokens": _gathered(starts["token"], tokens, rows),
         "letters": _gathered(starts["letter"], letters, rows),
@@ -41,8 +41,10 @@ def score_task(task: Task) -> Array:
     (token_starts, tokens), (letter_starts, letters) = task["tokens"], task["letters"]
     starts = np.empty(len(token_starts), ROW)
     starts["token"], starts["letter"] = token_starts, letter_starts
-    comparer = new_comparer([Field("", Kind(kind)) for kind in task["kinds"]])
-    return score_pairs(Judge(Rows(starts, tokens.view(TOKEN), letters), comparer, Model(*task["model"])), task["pairs"])
+    family, amount, fields = task["fields"]
+    comparer = comparer_of(family, amount, fields.view(FIELD_TRAITS))
+    judge = Judge(Rows(starts, tokens.view(TOKEN), letters), comparer, new_model(**task["model"]))
+    return compare_pairs(judge, task["pairs"]).view(np.float32)
 
 
 class Workers:
@@ -51,12 +53,12 @@ class Workers:
     def __init__(self, count: int, scatter: Callable[[Sequence[Task]], Sequence[Array]]) -> None:
         self._count, self._scatter = count, scatter
 
-    def score(self, matcher: Matcher, pairs: Array) -> Array:
+    def compare_pairs(self, judge: Judge, pairs: Array) -> Array:
         if len(pairs) < _FEWEST_PAIRS:
-            return score_pairs(matcher.judge(), pairs)
+            return compare_pairs(judge, pairs)
         size = min(max(-(-len(pairs) // self._count), _FEWEST_PAIRS), _MOST_PAIRS)
-        scores: list[Array] = []
+        compared: list[Array] = []
         for first in range(0, len(pairs), size * self._count):
             share = pairs[first : first + size * self._count]
-            scores += self._scatter([_task(matcher, share[at : at + size]) for at in range(0, len(share), size)])
-        return np.concatenate(scores)
+            compared += self._scatter([_task(judge, share[at : at + size]) for at in range(0, len(share), size)])
+        return np.concatenate(compared).view(COMPARED)

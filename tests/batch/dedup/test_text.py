@@ -18,13 +18,13 @@ from driftmill.batch.dedup.fields.columns import Field, Kind, infer_fields
 from driftmill.batch.dedup.fields.rarity import count_frequencies, weigh
 from driftmill.batch.dedup.fields.spelling import within_edits
 from driftmill.batch.dedup.fields.tokens import MAX_ROW_TOKENS, Records
-from driftmill.batch.dedup.scoring.compare import LEVELS, compare_pairs, new_comparer
+from driftmill.batch.dedup.scoring.compare import LEVELS, compare, new_comparer
 
 
 def tokenised(rows, kinds):
     found = Records([Field(str(at), kind) for at, kind in enumerate(kinds)], str)
     found.add(list(zip(*rows, strict=True)), len(rows))
-    weigh(found.rows, 0, len(rows), count_frequencies(found, np.arange(len(rows), dtype=np.int32)))
+    weigh(found.rows, 0, len(rows), count_frequencies(found, np.arange(len(rows), dtype=np.int32)), True)
     return found
 
 
@@ -36,8 +36,8 @@ def words(found, row):
 
 def levels(a, b, kinds):
     found = tokenised([a, b], kinds)
-    compared, _ = compare_pairs(found.rows, np.array([[0, 1]], np.int32), new_comparer(found.fields))
-    return [LEVELS[level] for level in compared[0]]
+    compare(found.rows, 0, 1, comparer := new_comparer(found.fields, {}))
+    return [LEVELS[level] for level in comparer.levels]
 
 
 @pytest.mark.parametrize(

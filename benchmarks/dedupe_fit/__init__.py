@@ -1,0 +1,1 @@
+"""Fits the weights of the matcher's networks: `python -m benchmarks.dedupe_fit`."""
