@@ -1,4 +1,4 @@
-"""Duplicate resolution: `python -m benchmarks.dedupe [quality constants speed scale methods live job]`."""
+"""Duplicate resolution: `python -m benchmarks.dedupe [quality speed scale methods live job]`."""
 
 import contextlib
 import multiprocessing
@@ -7,19 +7,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from unittest import mock
 
 import polars as pl
 
 from benchmarks import records
 from benchmarks.harness import DATA, DRIFTMILL, print_table, process_cost
-from driftmill.batch.dedup import matcher
 from driftmill.batch.dedup.api import resolve
-from driftmill.batch.dedup.blocking import candidates
-from driftmill.batch.dedup.fields.columns import Kind
 from driftmill.batch.dedup.live.index import LiveIndex
 from driftmill.batch.dedup.resolution import pairwise_scores
-from driftmill.batch.dedup.scoring import em
 from tests.batch.dedup.streams import f1_after_merges
 
 COLLECTED = ("febrl3", "historical_50k", "cora", "fodors_zagats", "dblp_acm", "musicbrainz_20k", "chicago_childcare")
@@ -63,34 +58,6 @@ def quality():
     clean |= {name: read(name).unique("entity", keep="first", maintain_order=True) for name in COLLECTED}
     rows = ((name, t.height, t.height - len(resolve(t, ignore="entity").sizes)) for name, t in clean.items())
     print_table(("Table without duplicates", "Rows", "Merged wrongly"), rows)
-
-
-def constants():
-    """Leave one set out: choose the best variant of the constants on six sets, and score it on the seventh."""
-    name = em._PRIORS[Kind.NAME]
-    variants = {"as shipped": contextlib.nullcontext()}
-    for module, constant, values in (
-        (em, "_ITERATIONS", (3, 12)),
-        (em, "_TOGETHER_BITS", (1, 3)),
-        (em, "_PLACE_BITS_BEYOND_UNIQUE", (0, 6)),
-        (matcher, "_ROUNDS", (1, 3)),
-        (em, "_MATCHES_PER_ENTITY", (3, 12)),
-        (candidates, "_PLACE_WEIGHT", (0.4,)),
-    ):
-        variants |= {f"{constant} = {value}": mock.patch.object(module, constant, value) for value in values}
-    for limit, value in (("most_conflict", 0.3), ("most_agreement", 0.5), ("most_agreement", 0.85), ("worth", 10)):
-        variants[f"names' {limit} = {value}"] = mock.patch.dict(
-            em._PRIORS, {Kind.NAME: name._replace(**{limit: value})}
-        )
-    tables, f1 = {name: read(name) for name in COLLECTED}, {}
-    for variant, patch in variants.items():
-        with patch:
-            f1[variant] = {name: scores(table)["f1"] for name, table in tables.items()}
-    print_table(("Variant", "Mean F1"), ((v, figure(statistics.mean(f1[v].values()))) for v in f1))
-    chosen = {left: max(f1, key=lambda v: sum(f1[v].values()) - f1[v][left]) for left in COLLECTED}
-    rows = [(left, variant, figure(f1[variant][left])) for left, variant in chosen.items()]
-    mean = statistics.mean(f1[variant][left] for left, variant in chosen.items())
-    print_table(("Left out", "Chosen on the rest", "F1"), [*rows, ("mean", "", figure(mean))])
 
 
 def measured(column, *command):
@@ -204,7 +171,7 @@ def job():
 
 
 if __name__ == "__main__":
-    parts = (quality, constants, speed, scale, methods, live, job)
+    parts = (quality, speed, scale, methods, live, job)
     for part in parts:
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -62,9 +62,10 @@ def _runs(starts, counts):
 
 
 def _weights(table):
-    """A wrong merge counts for more where there are few right ones. A large table counts more, but not in proportion."""
+    """A wrong merge counts more where there are few right ones. Large tables and crowds count less than their size."""
     stake = table.weights[table.is_match].sum() + _STAKE_PER_ROW * table.rows + 3
-    return table.weights / stake**0.85
+    crowd = (2 * table.near_signs[:, 2].astype(np.float32)) ** 4
+    return table.weights / stake**0.85 / np.sqrt(np.maximum(crowd / 6, 1))
 
 
 class Pool:

@@ -7,6 +7,8 @@ import numpy as np
 from driftmill.batch.dedup.blocking.candidates import TokenIndex
 from driftmill.batch.dedup.matcher import Matcher, plan_for
 from driftmill.batch.dedup.options import Options
+from driftmill.batch.dedup.scoring.compare import LEVELS
+from driftmill.batch.dedup.scoring.network import model_of_levels
 from driftmill.batch.dedup.scoring.odds import SURE_BITS, compare_pairs, note_neighbours
 from driftmill.batch.dedup.scoring.signs import MASS, NEIGHBOURS, SIGNS, neighbour_signs, signs_of_pairs
 from driftmill.core.jit.kernels import kernel
@@ -45,10 +47,11 @@ def examples(family, table, options):
     pairs = TokenIndex(matcher.records).new_pairs()
     context = matcher.survey(pairs, np.ones(text.height, bool))
     pairs = pairs[matcher.rules.allows(pairs)]
+    matcher.model = model_of_levels(np.zeros((len(matcher.fields), len(LEVELS))))  # Only its fixed rules speak.
     matcher.model.merges_identical = "row key" not in matcher.plan.set_aside.values()
     compared, neighbours = compare_pairs(matcher.judge(), pairs), np.zeros(text.height, NEIGHBOURS)
     note_neighbours(neighbours, pairs, compared)
-    open_to_doubt = compared["bits"] < SURE_BITS
+    open_to_doubt = np.abs(compared["bits"]) < SURE_BITS
     pairs, similarity = pairs[open_to_doubt], compared["similarity"][open_to_doubt]
     if not len(pairs):
         return None

@@ -1,4 +1,4 @@
-"""The tables that the networks are fitted on. Each is drawn from one of several families, and then reshaped at random."""
+"""The tables that the networks are fitted on. Each is drawn from a family, and then reshaped at random."""
 
 import functools
 import string

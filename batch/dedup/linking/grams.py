@@ -13,7 +13,7 @@ from ....formats.values.cells import as_number
 from ..arrays import with_room
 from ..fields import normalise
 from ..fields.columns import Field, Kind
-from ..fields.tokens import BLOCK_ROWS, CELL_END, DIGIT, IDEOGRAPH, SILENT, SPACE, _scripts
+from ..fields.tokens import BLOCK_ROWS, CELL_END, DIGIT, IDEOGRAPH, SILENT, SPACE, scripts
 
 GRAMS = 1 << 16
 _MOST_LETTERS, _MOST_CELL_WORDS = 40, 120
@@ -41,9 +41,9 @@ class _Cells(NamedTuple):
 @functools.cache
 def _classes() -> Array:
     """Punctuation inside a word comes and goes, as in PS-LX350H or N.V., so it does not end one."""
-    scripts = _scripts().copy()
-    scripts[list(map(ord, "-./"))] = SILENT
-    return scripts
+    classes = scripts().copy()
+    classes[list(map(ord, "-./"))] = SILENT
+    return classes
 
 
 @step

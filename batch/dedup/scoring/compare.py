@@ -55,7 +55,9 @@ _TALLY = np.dtype(
         ("grams", np.int16),  # Of unmatched words, as far as the other record has their trigrams.
     ]
 )
-FIELD_TRAITS = np.dtype([("weight", np.float32), ("naming", np.bool_), ("place", np.bool_)], align=True)
+FIELD_TRAITS = np.dtype(
+    [("weight", np.float32), ("naming", np.bool_), ("place", np.bool_), ("common", np.bool_)], align=True
+)
 _GRAM_SLOTS = 1 << 13
 
 
@@ -77,6 +79,7 @@ def new_comparer(fields: Sequence[Field], weights: Mapping[str, float]) -> Compa
     kinds, traits = [field.kind for field in fields], np.zeros(len(fields), FIELD_TRAITS)
     traits["weight"] = [weights.get(field.name, 1) for field in fields]
     traits["naming"], traits["place"] = of_kinds(fields, *NAMING_KINDS), of_kinds(fields, *PLACE_KINDS)
+    traits["common"] = of_kinds(fields, Kind.CATEGORY, Kind.SEX)
     family = np.array([kinds.index(k) if k is Kind.NAME else at for at, k in enumerate(kinds)], np.int32)
     return comparer_of(family, of_kinds(fields, Kind.AMOUNT, Kind.COORDINATE), traits)
 
@@ -212,6 +215,16 @@ def are_identical(rows: Rows, first: Index, second: Index, comparer: Comparer) -
         return False
     x, y = rows.tokens[rows.starts[first].token], rows.tokens[rows.starts[second].token]
     return bool(x.link == y.link and comparer.family[x.field] == 0)
+
+
+@step
+def share_only_categories(comparer: Comparer) -> bool:
+    """For the rows just compared. Such agreement identifies nothing."""
+    for field in range(len(comparer.levels)):
+        tally = comparer.tallies[0, field]
+        if tally.shared + tally.grams and not comparer.fields[field].common:
+            return False
+    return True
 
 
 @step

@@ -12,8 +12,7 @@ from ....core.jit.kernels import Array
 from ..blocking.pairs import first_of_each_row, random_pairs, sample
 from ..fields.columns import PLACE_KINDS, Field, Kind, of_kinds
 from ..fields.tokens import Rows
-from .compare import BLANK, CONTAINED, EQUAL
-from .compare import Comparer
+from .compare import BLANK, CONTAINED, EQUAL, Comparer
 from .signs import CROWD, LESS_COVERED, MASS, MORE_REPEATED, SHARED, WORDS, RowSign, signs_of_pairs
 
 _BEST_PAIRS, _OTHER_PAIRS = 3000, 600

@@ -14,7 +14,7 @@ from ....core.jit.kernels import Array, inner, kernel, step
 from ....core.jit.simd import Lanes, add_product, every, exp, lane, larger, largest, total
 from ..arrays import Index
 from ..fields.tokens import Rows
-from .compare import BLANK, Comparer, are_identical, compare, prefetch_rows
+from .compare import BLANK, Comparer, are_identical, compare, prefetch_rows, share_only_categories
 from .network import FIELD, HIDDEN, NEAR, ROW, PairModel
 from .signs import SIGNS, RowSign, field_signs, neighbour_signs, note_neighbour, row_signs
 
@@ -83,7 +83,7 @@ def odds_of_rows(judge: Judge, first: Index, second: Index) -> float:
     bits = _against_all(_all_evidence(judge.comparer, judge.model))
     if judge.model.merges_identical and are_identical(judge.rows, first, second, judge.comparer):
         return 2 * SURE_BITS
-    return bits
+    return min(bits, -SURE_BITS) if share_only_categories(judge.comparer) else bits
 
 
 @kernel

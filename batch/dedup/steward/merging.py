@@ -8,7 +8,7 @@ import polars as pl
 from ....core.jit.kernels import Array
 from ....formats.values.cells import as_text
 from ..blocking.pairs import linked_pairs, sample
-from ..fields.columns import PLACE_KINDS, _kind, _sample
+from ..fields.columns import PLACE_KINDS, kind_of
 
 RECORDS = "records"
 _WITHIN_ADDRESS = re.compile(r"(?i)(?<![a-z])(unit|flat|apt|apartment|suite|floor|building|line ?_?\d)(?![a-z])")
@@ -27,7 +27,7 @@ def _groups(text: pl.DataFrame, ids: Array) -> Array:
     changed *= changed.sum(axis=0) < filled.sum(axis=0) / 2
     both, could = changed.T @ changed, changed.T @ filled
     together = (both >= _FEWEST_CHANGES) & (both >= _TOGETHER * np.maximum(could, could.T))
-    address = np.array([_kind(column.name, _sample(column)) in PLACE_KINDS for column in text])
+    address = np.array([kind_of(column) in PLACE_KINDS for column in text])
     address |= address.any() & np.array([bool(_WITHIN_ADDRESS.search(name)) for name in text.columns])
     groups = np.arange(text.width)
     for first, second in np.argwhere(together | np.outer(address, address)):
