@@ -45,4 +45,5 @@ def command(config: "Config", job: str) -> Summary:
                     deadline, shown = time.monotonic() + _PATIENCE_S, state.replayed
         finally:
             client.hdel(key, ASKED)
-    return {"replayed": state.replayed, "dead_again": state.dead_again, "lost_to_retention": state.lost}
+    counts = {"replayed": state.replayed, "dead_again": state.dead_again, "lost_to_retention": state.lost}
+    return counts | ({"deleted_since": state.deleted} if state.deleted else {})

@@ -154,7 +154,7 @@ class RedisStore:
         self._sequence += 1
 
     async def publish(self, name: str, fields: Mapping[str, bytes]) -> None:
-        items = list(chain.from_iterable(fields.items()))
+        items: list[Any] = list(chain.from_iterable(fields.items()))
         await self.patiently(lambda: self._client.hset(job_key(self._job.name, name), items=items))
 
     async def count(self, counts: Mapping[str, int]) -> bool:

@@ -42,6 +42,7 @@ class ReplayState(msgspec.Struct):
     replayed: int = 0
     dead_again: int = 0
     lost: int = 0
+    deleted: int = 0  # Left out, since a tombstone has followed.
 
 
 class _Letter(msgspec.Struct):
@@ -69,6 +70,7 @@ class Replayer:
         #: topic -> partition -> offset -> lines, and each partition's offsets in order.
         self._lines: dict[str, dict[int, dict[int, set[int]]]] = {}
         self._offsets: dict[tuple[str, int], list[int]] = {}
+        self._deleted: set[tuple[str, int, int]] = set()  # topic, partition, offset
 
     @property
     def busy(self) -> bool:
@@ -91,7 +93,25 @@ class Replayer:
         stretches = {partition: range(state.since.get(partition, 0), end) for partition, end in state.until.items()}
         self._lines = await self._broker.reread(topic, stretches, self._read_letters)
         self._offsets = {(name, at): sorted(lines[at]) for name, lines in self._lines.items() for at in lines}
+        if self._job.job_class.takes_tombstones:
+            self._deleted = {(name, *place) for name in self._lines for place in await self._find_deleted(name)}
         self._publish()
+
+    async def _find_deleted(self, topic: str) -> list[tuple[int, int]]:
+        """The originals whose keys have had a tombstone since. A replay must not bring a deleted record back."""
+        lines, ends = self._lines[topic], await self._broker.end_offsets(topic)
+
+        def deleted(messages: Iterable[PlacedMessage]) -> list[tuple[int, int]]:
+            places, found = defaultdict(list), []
+            for message in messages:
+                if message.value() is None:
+                    found += places.pop(message.key(), [])
+                elif message.offset() in lines[message.partition()] and message.key() is not None:
+                    places[message.key()].append((message.partition(), message.offset()))
+            return found
+
+        stretches = {at: range(min(lines[at]), ends.get(at, 0)) for at in lines}
+        return await self._broker.reread(topic, stretches, deleted) if stretches else []
 
     def _read_letters(self, messages: Iterable[PlacedMessage]) -> dict[str, dict[int, dict[int, set[int]]]]:
         lines: dict[str, Any] = {topic: defaultdict(lambda: defaultdict(set)) for topic in self._job.inputs.values()}
@@ -134,8 +154,11 @@ class Replayer:
             return list(heapq.merge(*runs.values(), key=lambda message: message.timestamp()[1]))
 
         messages = await self._broker.reread(topic, stretches, originals)
+        found = sum(len(lines[message.partition()][message.offset()]) for message in messages)
+        messages = [it for it in messages if (topic, it.partition(), it.offset()) not in self._deleted]
         wanted = [lines[message.partition()][message.offset()] for message in messages]
         letters = sum(map(len, wanted))
+        state.deleted += found - letters
         if messages:
             places = [message.partition() for message in messages], [message.offset() for message in messages]
             batch = MessageBatch(role, topic, messages, [message.value() for message in messages], *places)
@@ -150,7 +173,7 @@ class Replayer:
             asked = offsets[bisect_left(offsets, stretch.start) : bisect_left(offsets, stretch.stop)]
             state.lost += sum(len(lines[partition][offset]) for offset in asked)
             state.cursor.setdefault(topic, {})[partition] = stretch.stop
-        state.lost -= letters
+        state.lost -= found
 
     def _publish(self) -> None:
         self._context.publish(REPLAY, {STATE: msgspec.json.encode(self._state)})

@@ -154,3 +154,13 @@ def test_a_replay_that_is_cut_off_goes_on_and_letters_from_before_a_reset_stay_o
     topology.hashes["j", "checkpoint"]["reset"] = b"1"
     assert replayed(topology, "after a reset") == (0, 0, 0)
     assert msgspec.json.decode(topology.hashes["j", "checkpoint"]["status"])["rows"] == 100
+
+
+def test_a_replay_brings_no_deleted_record_back():
+    topology = LocalTopology({"j": {"kind": "dedupe", "topic": "t", "record": "after"}})
+    records = [b'{"name": "Ann"}', b'{"name": "Bob"}', None]
+    topology.produce("t", records, keys=[b"a", b"b", b"a"])
+    assert topology.run()["j"]["dead_letters"] == 2
+    topology.config = parse_config({"jobs": {"j": {"kind": "dedupe", "topic": "t"}}})
+    assert replayed(topology, "first") == (1, 0, 0)
+    assert topology.run()["j"]["stored"] == 1
