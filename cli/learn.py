@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 _SHOWN_ATTRIBUTES = 10
 _REPORTED_DEPTH = 4
 _REPORTED_DRIFTS = 500
-_SAMPLED_ROWS = 10_000
-_STRAY_CELLS = 5
 
 
 def say(message: str) -> None:
@@ -49,18 +47,6 @@ def _new_history() -> "History":
     return History({})
 
 
-def _is_mixed(column: "pl.Series") -> bool:
-    """Whether a column starts with a number, but has too much text for that to be stray, as `1`, `2`, `3+` have."""
-    import numpy as np
-
-    from ..models.features.cells import numbers
-
-    values, words = numbers(column)
-    if len(words) < max(_STRAY_CELLS, len(column) / 100) or np.isnan(values[: words[0]]).all():
-        return False
-    return 10 * column.gather(words).n_unique() > column.n_unique()
-
-
 def _note_odd_labels(source: Source, label: str, classes: list[str], rows: int) -> None:
     plain = {re.sub(r"(?<=\w)[.!]$", "", unicodedata.normalize("NFKC", text).casefold()) for text in classes}
     if len(plain) < len(classes):
@@ -79,9 +65,8 @@ class _Lesson:
         from ..models.tree.learner import Learner
 
         ignored = set(map(column_key, options["ignore"]))
-        texts = ignored | set(map(column_key, (label, *options["nominal"])))
         self._source = source
-        self._batches = read_pairs(source, lambda n: column_key(n) in ignored, lambda n: column_key(n) not in texts)
+        self._batches = read_pairs(source, lambda n: column_key(n) in ignored)
         self._first = next(self._batches)
         columns = self._first[1].columns
         if self._first[1].is_empty():
@@ -89,12 +74,6 @@ class _Lesson:
         self._label = find_column(columns, label)
         for kind in ("nominal", "numeric", "ignore"):
             options[kind] = tuple(find_column(columns, name) for name in options[kind])
-        for column in self._first[1].drop({self._label, *options["nominal"], *options["numeric"], *options["ignore"]}):
-            if _is_mixed(column[:_SAMPLED_ROWS]):
-                source.note(
-                    f"column {column.name!r} mixes numbers and text, so it is nominal; --numeric overrides that"
-                )
-                options["nominal"] += (column.name,)
         self.learner = Learner(LearnerSettings(**options))
         self.history = _new_history() if charted else None
         self.unlabelled = 0
@@ -108,16 +87,10 @@ class _Lesson:
         with progress("rows") as count:
             for written, values in chain([self._first], self._batches):
                 predictions = np.concatenate([self._learn(part) for part in self._parts(values)])
-                self._check_categories()
                 count(len(values))
                 yield written, class_series("prediction", predictions, self.learner.classes)
         if not self.learner.rows:
             raise self._source.error(f"no row has a value in the column {self._label!r}")
-
-    def _check_categories(self) -> None:
-        """A column's first value decides its type, but one stray text must not turn numbers into categories."""
-        if doubt := self.learner.schema.doubt(self.learner.settings):
-            raise self._source.error(f"{doubt}; mark it --nominal, or --numeric to take text as missing")
 
     def _parts(self, batch: "pl.DataFrame") -> Iterator["pl.DataFrame"]:
         """For a chart, a batch is learned in parts that each give a point."""
@@ -130,13 +103,13 @@ class _Lesson:
         import numpy as np
         import polars as pl
 
-        from ..models.features.schema import NO_LABEL
+        from ..models.features.target import NO_LABEL, UNEARNED
 
         learner = self.learner
         labels = batch.get_column(self._label, default=pl.Series([], dtype=pl.String).extend_constant(None, len(batch)))
         rows, rejected = learner.encode(batch.drop(self._label, strict=False), labels)
         for index, reason in rejected:
-            if reason != NO_LABEL:
+            if reason not in (NO_LABEL, UNEARNED):
                 raise self._source.error(f"row {learner.rows + self.unlabelled + index + 1:,}: {reason}")
         self.unlabelled += len(rejected)
         predictions = learner.predict_then_learn(rows)
@@ -198,7 +171,9 @@ def command(
         learned, drifts = lesson.learner.snapshot(), lesson.learner.drain_drifts()
     if lesson.unlabelled:
         source.note(f"{lesson.unlabelled:,} rows have no label, and were not learned")
-    _note_odd_labels(source, label, lesson.learner.schema.classes, lesson.learner.rows)
+    _note_odd_labels(source, label, list(lesson.learner.encoder.classes), lesson.learner.rows)
+    for doubt in lesson.learner.pipeline.doubts():
+        source.note(doubt)
     if model:
         write_model(learned, model)
     if draw:
@@ -207,7 +182,7 @@ def command(
     summary = lesson.learner.scores() | {
         "unlabelled": lesson.unlabelled,
         "window": lesson.learner.window,
-        "nominal": list(lesson.learner.schema.categories),
+        "nominal": list(lesson.learner.pipeline.category_names),
         "importance": {name: share for name, share in list(learned.importance().items())[:_SHOWN_ATTRIBUTES] if share},
     }
     if report and lesson.history:

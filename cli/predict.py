@@ -45,8 +45,8 @@ class _Predictor:
         from ..formats.tables.reader import read_pairs
         from ..formats.values.cells import column_key
 
-        used, numeric = set(map(column_key, self._model.columns)), set(map(column_key, self._model.numeric))
-        pairs = read_pairs(self._source, lambda n: column_key(n) not in used, lambda n: column_key(n) in numeric)
+        used = set(map(column_key, self._model.columns))
+        pairs = read_pairs(self._source, lambda n: column_key(n) not in used)
         length = _SCORED_CELLS // max(len(self._model.classes), 1)
         with progress("rows") as count:
             for written, values in pairs:

@@ -1,7 +1,6 @@
 """The learner as River classifiers."""
 
-import functools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from river import base
 from ..core.jit.kernels import Array
 from .drift.events import Drift
 from .features.frames import (
+    GivenClasses,
     as_frame,
     as_series,
     frame_with,
@@ -17,12 +17,12 @@ from .features.frames import (
     likeliest,
     predictions_like,
     probabilities_like,
-    refuse,
 )
+from .features.pipeline import refuse, unreadable, with_gaps
 from .serving.model import Model
 from .settings import LearnerSettings, Leaves, Method, Splits
 from .tree.learner import Detector, Learner
-from .tree.one_row import Event, SingleRows, learn_any
+from .tree.one_row import Event, SingleRows
 
 Columns = Iterable[Hashable] | None
 _DEFAULTS = LearnerSettings()
@@ -35,9 +35,8 @@ class _Estimator(base.Classifier):
         for kind in ("nominal", "numeric", "ignore"):
             names = options[kind]
             options[kind] = names if isinstance(names, str) else tuple(map(str, () if names is None else names))
-        self._learner = Learner(LearnerSettings(**options), drift_detector)
-        self._classes: list[Any] = []  # As the caller first gave them.
-        self._keys: dict[str, Hashable] = {}
+        self._learner = Learner(LearnerSettings(serve="tree", task="classification", **options), drift_detector)
+        self._given, self._single = GivenClasses(), SingleRows(self._learner)
         self._drifts: list[Drift] = []
         self._adapt()
 
@@ -68,12 +67,11 @@ class _Estimator(base.Classifier):
         """The first tree's path for a row."""
         return "\n".join(self.snapshot().path(x))
 
-    def learn_one(self, x: Event, y: Any) -> None:
-        label = self._class_indices.get(y)
-        if label is None or not self._single.learn_usual(x, label):
-            if learn_any(self._learner, x, y) == len(self._classes):
-                self._classes.append(y)
-            self._follow_schema(x.keys())
+    def learn_one(self, x: Event, y: Any, w: float = 1.0) -> None:
+        self._single.learn(x, y, w)
+        if self._encoder is not self._learner.encoder:
+            self._given.note(self._learner.encoder.classes, [y])
+            self._adapt()
 
     def predict_one(self, x: Event) -> Any:  # type: ignore[override]
         return self._answers[self._single.predict(x)]
@@ -81,14 +79,14 @@ class _Estimator(base.Classifier):
     def predict_proba_one(self, x: Event, **_: Any) -> dict[Any, float]:
         return dict(zip(self._classes, self._single.probabilities(x), strict=True))
 
-    def learn_many(self, X: Any, y: Any) -> None:
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn the rows of a numpy array or a pandas or polars frame. If one is unusable, none is learned."""
-        self._learn_many(X, y)
+        self._learn_many(X, y, w)
 
     def predict_then_learn(self, X: Any, y: Any) -> Any:
         """As `learn_many`, and return each row's prediction from before it was learned."""
-        predictions = self._learn_many(X, y)
-        return predictions_like(X, predictions, self._classes)
+        predictions, classes = self._learn_many(X, y, None)
+        return predictions_like(X, predictions, self._given.of(classes))
 
     def predict_many(self, X: Any) -> Any:
         return predictions_like(X, likeliest(self._probabilities(X)), self._classes)
@@ -101,51 +99,34 @@ class _Estimator(base.Classifier):
         return True
 
     def __getstate__(self) -> dict[str, Any]:
-        plain = {name: value for name, value in vars(self).items() if name != "_single"}
+        plain = {name: value for name, value in vars(self).items() if name not in ("_single", "_encoder")}
         return plain | {"_learner": (self._learner.settings, self._learner.parts())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         settings, parts = state["_learner"]
         vars(self).update(state, _learner=Learner.restore(settings, parts, state["drift_detector"]))
+        self._single = SingleRows(self._learner)
         self._adapt()
 
-    def _learn_many(self, table: Any, labels: Any) -> Array:
-        schema, cells = self._learner.schema, as_series(labels)
-        extent = schema.extent()
-        frame = as_frame(table) if has_names(table) else frame_with(table, schema.names)
-        rows, rejected = self._learner.encode(frame, cells)
-        if rejected:
-            schema.cut_back(extent)
-            refuse(rejected)
-        originals = labels if isinstance(labels, Sequence | np.ndarray) else cells
-        for addition in reversed(rows.additions):
-            if addition.classes > len(self._classes):
-                label = originals[addition.row]
-                self._classes.append(label.item() if isinstance(label, np.generic) else label)
-        predictions = self._learner.predict_then_learn(rows)
-        self._follow_schema(range(table.shape[1]) if isinstance(table, np.ndarray) else getattr(table, "columns", ()))
-        return predictions
+    def _learn_many(self, table: Any, labels: Any, weights: Any) -> tuple[Array, list[str]]:
+        learner, cells = self._learner, as_series(labels)
+        frame = as_frame(table) if has_names(table) else frame_with(table, list(learner.encoder.by_name))
+        rows, skipped = learner.encode(frame, cells, None if weights is None else as_series(weights), strict=True)
+        predictions = with_gaps(learner.predict_then_learn(rows), skipped, -1)
+        self._given.note(learner.encoder.classes, labels, cells)
+        self._adapt()
+        return predictions, rows.classes
 
     def _probabilities(self, table: Any) -> Array:
-        values, rejected = self._learner.schema.read(frame_with(table, self._learner.schema.names))
-        refuse(rejected)
+        encoder = self._learner.encoder
+        values, unsound = encoder.read(frame_with(table, list(encoder.by_name)))
+        refuse(unreadable(unsound))
         return self._learner.engine.probabilities(values, len(self._classes))
 
-    def _follow_schema(self, keys: Iterable[Hashable]) -> None:
-        schema = self._learner.schema
-        if self._shape != (len(schema.names), len(schema.classes)):
-            self._keys |= {str(key): key for key in keys if not isinstance(key, str)}
-            self._adapt()
-
-    @functools.cached_property
-    def _single(self) -> SingleRows:
-        return SingleRows(self._learner, self._keys)
-
     def _adapt(self) -> None:
-        self._shape = (len(self._learner.schema.names), len(self._classes))
-        vars(self).pop("_single", None)
+        self._encoder = self._learner.encoder
+        self._classes = self._given.of(self._encoder.classes)
         self._answers = [*self._classes, None]
-        self._class_indices = {label: index for index, label in enumerate(self._classes)}
 
 
 class SCVFDT(_Estimator):
@@ -168,9 +149,9 @@ class SCVFDT(_Estimator):
     memory_mb
         The cap on the window, the tree and its histograms together.
     nominal
-        Columns that hold categories, although their first value is a number.
+        Columns that hold categories, although they look like numbers.
     numeric
-        Columns of numbers in which any text counts as missing. In other numeric columns, text is an error.
+        Columns of numbers, however much text they hold. The text counts as missing.
     ignore
         Columns to leave out.
     drift_detector

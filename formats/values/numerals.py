@@ -6,15 +6,15 @@ from collections.abc import Callable
 import polars as pl
 
 from ..source import Source
-from .cells import CURRENCY, MISSING
+from .cells import CURRENCY, LONGEST_VALUE, MISSING, number_of
 
 Picker = Callable[[str], bool]  # Picks columns by name.
 
 _OTHER = {".": ",", ",": "."}
 _QUANTITY = r"[+−-]?[0-9]+(?:[.,][0-9]+|[\s'’][0-9]{3})*"
-_WITH_UNIT = re.compile(rf"\s*{_QUANTITY}\s*(°?[^\W\d][^\d\s]{{0,9}}|°)\s*")
+_WITH_UNIT = re.compile(rf"\s*({_QUANTITY})\s*(°?[^\W\d][^\d\s]{{0,9}}|°)\s*")
 # Among amounts, some would start with fewer digits, or have a later group that starts with 0.
-_LISTED_IDS = r"^\s*[1-9][0-9]{2}(,[1-9][0-9]{2})*\s*$"
+LISTED_IDS = re.compile(r"^\s*[1-9][0-9]{2}(,[1-9][0-9]{2})*\s*$")
 
 
 def _numeral(mark: str) -> str:
@@ -27,6 +27,25 @@ def _numeral(mark: str) -> str:
 
 _NUMERALS = {mark: _numeral(mark).replace(r"\d", "[0-9]") for mark in _OTHER}
 _ANY_NUMERAL = re.compile("|".join(_NUMERALS.values()))
+
+
+def split_unit(text: str) -> tuple[str, str] | None:
+    """The number and the unit of a text such as `12 kg`."""
+    match = _WITH_UNIT.fullmatch(text) if len(text) <= LONGEST_VALUE else None
+    return match and (match[1], match[2])
+
+
+def decimal_marks(text: str) -> str:
+    """The decimal marks under which the text is a number: none, one or both."""
+    return "".join(mark for mark in _OTHER if len(text) <= LONGEST_VALUE and re.match(_NUMERALS[mark], text))
+
+
+def marked_number(text: str, decimal: str) -> float | None:
+    """A number such as `12,5` or `1,234.5`. `decimal` settles one that either mark would fit, unless it is empty."""
+    marks = decimal_marks(text) if "," in text or "." in text else ""
+    if not (mark := decimal if len(marks) == 2 else marks):
+        return None
+    return number_of(re.sub(f"(?<=[0-9])[{_OTHER[mark]}\\s'’](?=[0-9])", "", text).replace(",", "."))
 
 
 def _is_numeric(column: pl.Series) -> bool:
@@ -58,10 +77,10 @@ class Units:
         first = next((cell for cell in column.drop_nulls()[:100].to_list() if cell.strip() not in MISSING), "")
         if not (match := _WITH_UNIT.fullmatch(first)) or _ANY_NUMERAL.match(first):
             return None
-        pattern = rf"^\s*({_QUANTITY})\s*{pl.escape_regex(match[1])}\s*$"
+        pattern = rf"^\s*({_QUANTITY})\s*{pl.escape_regex(match[2])}\s*$"
         if not _filled(column).str.contains(pattern).all():
             return None
-        self._source.note(f"read column {column.name!r} as numbers in {match[1]!r}")
+        self._source.note(f"read column {column.name!r} as numbers in {match[2]!r}")
         return pattern
 
 
@@ -90,7 +109,7 @@ class PlainNumbers:
         """Whether the cells so far are all like "101,205". Taking those for numbers could not be undone."""
         undecided = not (self._source.decimal or column.name in self._marks or column.name in self._lists)
         commas = undecided and column.str.contains(",", literal=True).any()
-        if commas and _filled(column).str.contains(_LISTED_IDS).all():
+        if commas and _filled(column).str.contains(LISTED_IDS.pattern).all():
             self._lists.add(column.name)
             self._source.note(f"column {column.name!r} looks like lists, and stays text; --decimal reads it as numbers")
         return column.name in self._lists

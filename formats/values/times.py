@@ -204,8 +204,8 @@ def as_moments(column: pl.Series, day_first: bool | None = None) -> tuple[Floats
         first = column[0] or column.drop_nulls()[0]
         if _pattern(_ISO).match(first):
             seconds, offsets = _iso_moments(column, first)
-        elif first.isdigit() and (numbers := column.cast(pl.Int64, strict=False)).null_count() == column.null_count():
-            column = numbers
+        elif first.isdigit() and (whole := column.cast(pl.Int64, strict=False)).null_count() == column.null_count():
+            column = whole
     if column.dtype.is_numeric():
         numbers = column.cast(pl.Float64).to_numpy()
         sizes = np.abs(numbers)

@@ -67,5 +67,5 @@ class DriftLog:
 
     def _add(self, row: int, onset: int, kind: str, signal: str, attributes: list[str], size: int) -> None:
         event = {"row": row, "onset": onset, "kind": kind, "signal": signal}
-        self.events.append(event | {"attributes": attributes[:_NAMED_ATTRIBUTES], "window": size})
+        self.events.append(event | {"attributes": list(dict.fromkeys(attributes))[:_NAMED_ATTRIBUTES], "window": size})
         del self.events[:-_KEPT_EVENTS]

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from ...core.jit.kernels import Array
-from ...formats.values.cells import as_number
-from ..features.cells import Label, distinct, text_of
+from ...formats.values.cells import as_number, distinct, text_of
+from ..features.cells import Label
 
 if TYPE_CHECKING:
     from ..serving.model import Model

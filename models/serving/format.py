@@ -9,12 +9,16 @@ import msgspec
 import numpy as np
 
 from ...core.errors import DriftmillError
+from ...formats.values.cells import text_of
+from ..features.cells import ANY_UNIT
+from ..features.columns import SourceColumn
+from ..features.encoder import Encoder, SettledTask
 from ..settings import MAX_CLASSES, MAX_COLUMNS, MAX_TREES
 from ..tree.kernels.arrays import TREE_VOTES
 from ..tree.memory_plan import CATEGORY_SLOTS
 
 FORMAT = "driftmill-model"
-VERSION = 1
+VERSION = 2
 _LARGEST_JSON = 1 << 29
 _LARGEST_WEIGHT = 1e12
 
@@ -27,7 +31,6 @@ class Column(msgspec.Struct, frozen=True, gc=False):
     nominal: bool
     mean: float
     scale: float
-    text_is_missing: bool
 
 
 class Category(msgspec.Struct, frozen=True, gc=False):
@@ -72,6 +75,18 @@ class Document(_Header, frozen=True):
     categories: list[Category]
     trust: list[float]
     trees: Annotated[list[Tree], msgspec.Meta(min_length=1, max_length=MAX_TREES)]
+    sources: Annotated[list[SourceColumn], msgspec.Meta(max_length=MAX_COLUMNS)] = []  # Format 1 has none.
+    task: SettledTask = "classification"
+
+
+def encoder_of(document: Document) -> Encoder:
+    sources = document.sources
+    if document.version == 1:  # `predict` took off a unit that the model did not record.
+        sources = [
+            SourceColumn(each.name, "category") if each.nominal else SourceColumn(each.name, "number", ANY_UNIT)
+            for each in document.columns
+        ]
+    return Encoder(sources, [str(text_of(label)) for label in document.classes], document.task)
 
 
 def encode(document: Document) -> bytes:
@@ -89,7 +104,7 @@ def decode(data: bytes, what: str) -> Document:
             raise ValueError("it ends early" if len(text) < _LARGEST_JSON else "it is over the limit of 512 MB")
         header = msgspec.json.decode(text, type=_Header)
         _require(header.format == FORMAT, "it is not a driftmill model")
-        if header.version != VERSION:
+        if not 1 <= header.version <= VERSION:
             raise DriftmillError(
                 f"{what} has format {header.version} and this release reads {VERSION}; upgrade driftmill"
             )
@@ -116,7 +131,10 @@ def _check_floats(name: str, arrays: list[bytes], length: int, lowest: float = -
 def _check(document: Document) -> None:
     columns, classes, slots = len(document.columns), len(document.classes), document.category_slots
     _require(document.majority < max(classes, 1), "majority is no class")
-    _require(len({column.name for column in document.columns}) == columns, "a column is named twice")
+    encoder = encoder_of(document)
+    _require(len(encoder.by_name) == len(encoder.columns), "a column is named twice")
+    _require(sum(each.width for each in encoder.columns) == columns, "the sources do not give the columns")
+    _require(encoder.nominal.tolist() == [each.nominal for each in document.columns], "a column has the wrong kind")
     _require(all(math.isfinite(column.mean * column.scale) for column in document.columns), "a scale is out of range")
     _require(len(document.trust) == TREE_VOTES + 2 * len(document.trees), "trust has the wrong length")
     _require(all(abs(trust) <= _LARGEST_WEIGHT for trust in document.trust), "trust is out of range")

@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from ...core.errors import DriftmillError
 from ...core.jit.kernels import Array
-from ..features.cells import Label, text_of
-from ..features.frames import as_row, frame_with, likeliest, predictions_like, probabilities_like, refuse
-from ..features.schema import Rejected, Schema
+from ..features.cells import Label
+from ..features.frames import as_row, frame_with, likeliest, predictions_like, probabilities_like
+from ..features.pipeline import Rejected, refuse, unreadable
 from ..tree.kernels.arrays import Batch
 from ..tree.snapshot import build_scorer
 from . import explain, format
@@ -25,8 +26,9 @@ class Model:
         self._document = content
         self._scratch_lock = threading.Lock()
         self.classes: list[Label] = content.classes
-        self.columns = [column.name for column in content.columns]
-        self.numeric = [column.name for column in content.columns if not column.nominal]
+        self.encoder = format.encoder_of(content)
+        self.columns = list(self.encoder.by_name)
+        self.numeric = [column.name for column in self.encoder.columns if column.kind == "number"]
         self.rows = content.rows
         """How many rows had been learned."""
         self.majority = content.majority
@@ -44,13 +46,15 @@ class Model:
         return Model.from_bytes, (self.to_bytes(),)
 
     def predict_proba(self, frame: pl.DataFrame) -> tuple[Array, Rejected]:
-        """Probabilities as `[row, class]`, and the rows with text in a numeric column, scored as if it were missing."""
-        values, rejected = self._schema.read(frame)
+        """Probabilities as `[row, class]`, and the rows with a date that could be read in two ways."""
+        values, unsound = self.encoder.read(frame)
         with self._scratch_lock:
-            return self._scorer.probabilities(values, len(self.classes)), rejected
+            return self._scorer.probabilities(values, len(self.classes)), unreadable(unsound)
 
     def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Label, float]:
-        values = self._schema.read_row(as_row(x))
+        values, unsound = self.encoder.read_row(as_row(x))
+        for _, reason in unreadable(unsound) if unsound else ():
+            raise DriftmillError(reason)
         with self._scratch_lock:
             self._row.values[0] = values
             self._scorer.score(self._row, 1)
@@ -68,7 +72,7 @@ class Model:
 
     def class_indices(self, labels: pl.Series) -> Array:
         """Each label's index in `classes`, or -1."""
-        return self._schema.read_labels(labels)
+        return self.encoder.read_labels(labels)
 
     def to_text(self, tree: int = 0) -> str:
         return explain.text(self._document, tree)
@@ -86,7 +90,7 @@ class Model:
 
     def path(self, x: Mapping[str, Any], tree: int = 0) -> list[str]:
         """The tests that lead a row to its leaf, and then what the leaf holds."""
-        return explain.path(self._document, tree, self._schema.read_row(as_row(x)))
+        return explain.path(self._document, tree, self.encoder.read_row(as_row(x))[0])
 
     def _probabilities(self, table: Any) -> Array:
         shares, rejected = self.predict_proba(frame_with(table, self.columns))
@@ -94,16 +98,9 @@ class Model:
         return shares
 
     @functools.cached_property
-    def _schema(self) -> Schema:
-        nominal = [column.nominal for column in self._document.columns]
-        categories: dict[str, dict[int, str]] = {each.name: {} for each in self._document.columns if each.nominal}
-        lenient = [each.name for each in self._document.columns if each.text_is_missing]
-        return Schema(self.columns, nominal, [str(text_of(label)) for label in self.classes], categories, lenient)
-
-    @functools.cached_property
     def _scorer(self) -> Scorer:
         return build_scorer(self._document)
 
     @functools.cached_property
     def _row(self) -> Batch:
-        return self._scorer.batch(np.empty((1, len(self.columns))))
+        return self._scorer.batch(np.empty((1, len(self.encoder.sources))))

@@ -1,4 +1,4 @@
-"""The kernels' arrays as plain values and back, for checkpoints and for moving into a larger layout.
+"""The kernels' arrays as plain values and back, for checkpoints and for moving into another layout.
 
 Bins, each row's leaves, class counts and histograms follow from the window, so they are not saved.
 """
@@ -27,7 +27,7 @@ def save_state(state: State) -> Saved:
     experts, board = state.experts, state.scoreboard
     slots, cells = np.flatnonzero(experts.category_keys), np.nonzero(board.confusion)
     return {
-        "state": state.fields("block_end", "alarm", "onset"),
+        "state": state.fields("block_end", "alarm", "onset", "weighted", "mean_weight"),
         "window": state.window.fields("first", "rows", "edges"),
         "experts": experts.fields(
             "slow_rate", "slopes", "mean", "scale", "seen", "unrest", "trust", "trust_rates", "energy"
@@ -75,10 +75,12 @@ def compact(tree: Tree, most: int, alternates: bool) -> tuple[Array, Array]:
     return order, nodes
 
 
-def save_tree(tree: Tree, most: int) -> Saved:
+def save_tree(tree: Tree, most: int, weighted: bool) -> Saved:
     """A tree that must shrink to `most` nodes loses its alternates and its lowest levels."""
     order, nodes = compact(tree, most, alternates=most >= len(tree.nodes))
     saved = {"columns": tree.columns, "priors": tree.priors[order], "weights": tree.weights[order]}
+    if weighted:
+        saved["hefts"] = tree.hefts[order]
     return saved | {name: nodes[name] for name in _NODE_FIELDS}
 
 
@@ -86,7 +88,7 @@ def load_tree(tree: Tree, saved: Saved, window: Window) -> None:
     size, groups, _ = saved["priors"].shape
     for name in _NODE_FIELDS:
         tree.nodes[name][:size] = saved[name]
-    tree.priors[:size, :groups] = saved["priors"]
+    tree.priors[:size, :groups], tree.hefts[:size, :groups] = saved["priors"], saved.get("hefts", 1)
     places = {column: place for place, column in enumerate(tree.columns.tolist())}
     kept = {theirs: places[column] for theirs, column in enumerate(saved["columns"].tolist()) if column in places}
     tree.weights[:size] = 0
@@ -122,10 +124,15 @@ class SavedWindow:
     def __init__(self) -> None:
         self._starts: list[int] = []
         self._rows = 0
+        self._outdated: list[int] = []
+
+    def start_over(self) -> None:
+        """The saved rows no longer have the window's features or classes."""
+        self._outdated, self._starts, self._rows = self._outdated + self._starts, [], 0
 
     def changes(self, window: Window) -> dict[str, bytes | None]:
-        parts: dict[str, bytes | None] = {}
-        starts = self._starts
+        parts: dict[str, bytes | None] = {f"window:{start}": None for start in self._outdated}
+        starts, self._outdated = self._starts, []
         longest = max(_LARGEST_PART_BYTES // window.values[0].nbytes, 1)
         if window.rows > self._rows:
             first = max(self._rows, window.first)

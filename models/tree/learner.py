@@ -6,11 +6,13 @@ that agents can call them in turn:
     advance -> end_block -> GainShard.gains -> choose_max -> decide
 """
 
+import bisect
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
+import msgspec
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
@@ -22,12 +24,14 @@ from ...core.packing import pack, unpack
 from ..drift.events import Drift, DriftLog
 from ..evaluation.metrics import summarise
 from ..features.cells import Label, label_of
-from ..features.schema import Addition, Rejected, Schema
+from ..features.encoder import Encoder
+from ..features.pipeline import Pipeline, Rejected
 from ..serving.model import Model
 from ..serving.predict import direct_run
 from ..settings import LearnerSettings
 from . import window as policy
 from .checkpoint import SavedWindow
+from .encoded_rows import EncodedRows
 from .forest_threads import ForestThreads
 from .gain_shards import GainQuestion, GainReply, GainRequest, GainShard, OutOfStep, RowSpan, TreeQuestion
 from .kernels import forget, growth
@@ -52,21 +56,8 @@ class Detector(Protocol):
     def update(self, x: Any, /) -> Any: ...
 
 
-class Rows(Batch):
-    """Encoded rows. `predictions` fills as they are learned: class indices, or -1 while no class is known."""
-
-    def __init__(self, values: Array, labels: Array, additions: Sequence[Addition] = ()) -> None:
-        self.values, self.labels, self.predictions = values, labels, np.full(len(labels), -1, np.int32)
-        self.additions = list(reversed(additions))
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-
 @dataclass
 class _Progress:
-    columns: int = 0  # As of the last row learned; the schema may have read further.
-    classes: int = 0
     first_columns: int = 0
     block: int = 0
     block_start: int = 0
@@ -79,13 +70,15 @@ class Learner:
     def __init__(self, settings: LearnerSettings | None = None, detector: Detector | None = None) -> None:
         """A `detector` takes the place of the parallel windows. It is no part of a checkpoint."""
         self.settings = settings or LearnerSettings()
-        self.schema = Schema(lenient=list(self.settings.numeric))
-        self.limit = functools.partial(refusal, self.settings.memory_mb, self.settings.trees)
+        self._limit = functools.partial(refusal, self.settings.memory_mb, self.settings.blends, self.settings.trees)
+        self.pipeline = Pipeline(self.settings, self._limit)
+        self.encoder = Encoder((), (), self.pipeline.encoder.task)
+        """That of the last row learned; the pipeline may have read further."""
         self.shard = GainShard(self.settings.threads)
         self._detector = detector if self.settings.method == "scvfdt" else None
         self._progress, self._drifts = _Progress(), DriftLog()
         self._threads = ForestThreads(self.settings.threads)
-        self._saved_window, self._saved_schema = SavedWindow(), b""
+        self._saved_window = SavedWindow()
         self._question: GainQuestion | None = None
         self._replaced_tree: int | None = None
         self._recount = True
@@ -115,7 +108,7 @@ class Learner:
 
     @property
     def classes(self) -> list[Label]:
-        return [label_of(text) for text in self.schema.classes]
+        return [label_of(text) for text in self.encoder.classes]
 
     @property
     def block_ended(self) -> bool:
@@ -126,15 +119,14 @@ class Learner:
         """Whether one kernel call takes a row through every stage."""
         return self.settings.trees == 1 and self._detector is None
 
-    def encode(self, frame: pl.DataFrame, labels: pl.Series) -> tuple[Rows, Rejected]:
-        """The usable rows, and the index of each other row with the reason. Learn them in the order encoded."""
-        if frame.width and len(frame) != len(labels):
-            raise DriftmillError(f"there are {len(frame):,} rows but {len(labels):,} labels")
-        frame = frame if frame.width else pl.DataFrame(height=len(labels))
-        values, classes, additions, rejected = self.schema.learn(frame, labels, self.settings, self.limit)
-        return Rows(values, classes, additions), rejected
+    def encode(
+        self, frame: pl.DataFrame, labels: pl.Series, weights: Any = None, strict: bool = False
+    ) -> tuple[EncodedRows, Rejected]:
+        """As `Pipeline.learn`. Learn the rows in the order encoded."""
+        parts, rejected = self.pipeline.learn(frame, labels, weights, strict)
+        return EncodedRows(parts), rejected
 
-    def predict_then_learn(self, rows: Rows) -> Array:
+    def predict_then_learn(self, rows: EncodedRows) -> Array:
         """Each row's prediction, made before the row was learned."""
         start, stop = 0, len(rows)
         while start < stop:
@@ -147,20 +139,44 @@ class Learner:
         """The stages after `advance`, with the learner's own shard."""
         self.decide(self.shard.gains(self.end_block().whole()))
 
-    def advance(self, rows: Rows, start: int) -> int:
+    def advance(self, rows: EncodedRows, start: int) -> int:
         """Predict and learn rows until they or the block end, and return the first row not taken."""
-        additions, end = rows.additions, len(rows.labels)
-        if additions and not self._progress.classes:
-            self._make_room(additions.pop())
-        while start < end and not self.block_ended:
-            if additions and additions[-1].row == start:
-                self._make_room(additions.pop())
-            stop = additions[-1].row if additions else end
+        while start < len(rows) and not (self.encoder.classes and self.block_ended):
+            number = bisect.bisect_right(rows.starts, start) - 1
+            batch, first, stop = rows.batches[number], *rows.starts[number : number + 2]
+            self.follow(rows.parts[number].encoder)
             if self.runs_in_one_call:
-                start = direct_run()(self._state, self.engine.trees[0], rows, start, stop, PREDICT | LEARN)
+                trees, stages = self.engine.trees, PREDICT | LEARN
+                start = first + direct_run()(self._state, trees[0], batch, start - first, stop - first, stages)
             else:
-                start = self._advance_tick(rows, start, stop)
+                start = first + self._advance_tick(batch, start - first, stop - first)
+            if start == stop:
+                rows.finish(number)
         return start
+
+    def follow(self, encoder: Encoder) -> None:
+        """Take the next rows as this encoder reads them, keeping what was learned of the features and classes."""
+        if encoder is self.encoder:
+            return
+        progress, old, self.encoder = self._progress, self.encoder, encoder
+        features, classes = encoder.places(old)
+        progress.first_columns = min(progress.first_columns or len(features), len(features))
+        layout = plan_layout(self.settings, len(features), len(classes), progress.first_columns, any(encoder.nominal))
+        if not old.classes:
+            self._lay_out(layout)
+            return
+        if (features < 0).any():
+            progress.refit_at = min(progress.refit_at, self.rows + _NEW_COLUMN_ROWS)
+        self._recount |= len(old.classes) < len(classes) <= WIDTH
+        spans = ((features, len(old.sources)), (classes, len(old.classes)))
+        only_added = all(np.array_equal(places[:count], np.arange(count)) for places, count in spans)
+        if not only_added:
+            self._saved_window.start_over()
+        if only_added and layout == self.engine.layout:
+            self.engine.activate(encoder.nominal, len(classes))
+        else:
+            engine, self.shard.counts = self.engine, []  # Two sets of arrays at once must fit the memory cap.
+            engine.move_to(self._lay_out(layout), features, classes)
 
     def end_block(self) -> GainRequest:
         """Act on the drift windows, forget old rows, and ask for the gains of the nodes that are due."""
@@ -218,25 +234,22 @@ class Learner:
 
     def scores(self) -> dict[str, Any]:
         """Test-then-train figures over all rows learned."""
-        return summarise(self._state.scoreboard, self.classes[: self._progress.classes])
+        return summarise(self._state.scoreboard, self.classes) | {"rows": self.rows}
 
     def snapshot(self) -> Model:
-        return Model(describe(self.engine, self.schema, self._progress.columns, self._progress.classes))
+        return Model(describe(self.engine, self.encoder, self.pipeline.category_names))
 
     def changes(self) -> dict[str, bytes | None]:
         """The parts of the checkpoint that changed since the last call; None deletes a part.
 
         Call it when every encoded row has been learned and no block awaits `decide`.
         """
-        parts = self._saved_window.changes(self._window) | {"learner": self._pack()}
-        if (schema := pack(self.schema)) != self._saved_schema:
-            parts["schema"] = self._saved_schema = schema
-        return parts
+        return self._saved_window.changes(self._window) | self.pipeline.changes() | {"learner": self._pack()}
 
     def parts(self) -> dict[str, bytes]:
         """A whole checkpoint. It has no effect on `changes`."""
         rows = {name: part for name, part in SavedWindow().changes(self._window).items() if part}
-        return rows | {"learner": self._pack(), "schema": pack(self.schema)}
+        return rows | self.pipeline.parts() | {"learner": self._pack()}
 
     @classmethod
     def restore(cls, settings: LearnerSettings, parts: Mapping[str, bytes], detector: Detector | None = None) -> Self:
@@ -255,8 +268,10 @@ class Learner:
         for name, value in saved["settings"].items():
             if getattr(self.settings, name) != value:
                 raise DriftmillError(f"the checkpoint was made with {name} = {value!r}; set that, or reset the job")
-        self.schema, self._saved_schema = Schema(**unpack(parts["schema"], "the saved schema")), parts["schema"]
-        self._progress, self._drifts = _Progress(**saved["progress"]), DriftLog(**saved["drifts"])
+        support = saved["engine"]["state"]["scoreboard"]["support"]
+        self.pipeline = Pipeline.restore(self.settings, self._limit, parts, support)
+        self.encoder = self.pipeline.encoder if saved["engine"]["state"]["window"]["rows"] else self.encoder
+        self._progress, self._drifts = msgspec.convert(saved["progress"], _Progress), DriftLog(**saved["drifts"])
         self._lay_out(Layout(*saved["layout"]))
         self.engine.load(saved["engine"], self._saved_window.restore(parts))
 
@@ -266,13 +281,17 @@ class Learner:
         return pack({"settings": settings, "progress": self._progress, "drifts": self._drifts} | engine)
 
     @property
+    def _sources(self) -> list[str]:
+        return [feature.column for feature in self.encoder.features]
+
+    @property
     def _counted_classes(self) -> int:
         """Among many classes, the histograms have room for the next few, which spares counting the window again."""
-        return self._progress.classes if self._progress.classes <= WIDTH else self.engine.layout.classes
+        return classes if (classes := len(self.encoder.classes)) <= WIDTH else self.engine.layout.classes
 
     def _lay_out(self, layout: Layout) -> Engine:
         self.engine = Engine(self.settings, layout)
-        self.engine.activate(self.schema.nominal[: self._progress.columns], self._progress.classes)
+        self.engine.activate(self.encoder.nominal, len(self.encoder.classes))
         self._state, self._window = self.engine.state, self.engine.state.window
         self._state.watching = self.settings.method == "scvfdt" and self._detector is None
         self._state.block_end = policy.block_length(self._window)
@@ -281,23 +300,7 @@ class Learner:
         self._recount = True
         return self.engine
 
-    def _make_room(self, addition: Addition) -> None:
-        progress, old = self._progress, self.engine if self._progress.classes else None
-        if old and addition.columns > progress.columns:
-            progress.refit_at = min(progress.refit_at, self.rows + _NEW_COLUMN_ROWS)
-        self._recount |= progress.classes < addition.classes <= WIDTH
-        progress.columns, progress.classes = addition.columns, addition.classes
-        progress.first_columns = progress.first_columns or addition.columns
-        nominal = self.schema.nominal[: addition.columns]
-        layout = plan_layout(self.settings, addition.columns, addition.classes, progress.first_columns, any(nominal))
-        if old is None:
-            self._lay_out(layout)
-        elif layout == old.layout:
-            old.activate(nominal, addition.classes)
-        else:
-            old.move_to(self._lay_out(layout))
-
-    def _advance_tick(self, rows: Rows, start: int, stop: int) -> int:
+    def _advance_tick(self, rows: Batch, start: int, stop: int) -> int:
         state, trees, learned, run = self._state, self.engine.trees, self.rows, direct_run()
         tick_end = (learned | state.tick - 1) + 1
         stop = min(stop, start + min(state.block_end, tick_end) - learned)
@@ -316,7 +319,7 @@ class Learner:
         state, progress = self._state, self._progress
         size = policy.shrunk(size, self.rows - state.onset)
         is_new = self._drifts.add_alarm(
-            self._window, state.alarm, state.onset, size, self.schema.names, progress.classes
+            self._window, state.alarm, state.onset, size, self._sources, len(self.encoder.classes)
         )
         if is_new:
             progress.refit_at = 0
@@ -329,11 +332,11 @@ class Learner:
         if rescale(self._state.experts, self._window, start, self._sampled, self._jumps):
             self._progress.refit_at = 0
             if self._state.watching:
-                self._drifts.add_jump(self._window, start, self._jumps, self.schema.names)
+                self._drifts.add_jump(self._window, start, self._jumps, self._sources)
 
     def _review(self, tree: Tree, forgotten: int) -> TreeQuestion:
         rule = self.engine.growths[tree.number]
-        grace = 40 + 5 * self._progress.classes if rule.eager else 200  # The fewest new rows worth a look.
+        grace = 40 + 5 * len(self.encoder.classes) if rule.eager else 200  # The fewest new rows worth a look.
         asked, summed = forget.plan(tree, self._window, forgotten, self._state.alarm > 0, grace, rule.recheck > 0)
         leaves, queries, sums = tree.leaves[: tree.layers], tree.queries[:asked], tree.sums[:summed]
         return TreeQuestion(tree.columns, tree.columns, leaves, tree.stale, tree.parents, queries, sums)

@@ -57,8 +57,8 @@ def plan_layout(settings: LearnerSettings, columns: int, classes: int, first_col
     columns = max(_room(columns, first_columns), 1)
     classes = 2 if classes <= 2 else -(-_room(classes, 0) // WIDTH) * WIDTH
     lane_bytes = -(-classes // WIDTH) * WIDTH * 4
-    budget = settings.memory_mb * 2.0**20
-    slots = min(CATEGORY_SLOTS, _power_of_two_below(settings.memory_mb * 256)) * nominal
+    budget = settings.tree_mb * 2.0**20
+    slots = min(CATEGORY_SLOTS, _power_of_two_below(settings.tree_mb * 256)) * nominal
     row_bytes = 9 * columns + 12 * settings.trees + 2
     longest = _power_of_two_below(settings.max_window)
     while longest - longest_block(longest) < settings.max_window:
@@ -74,14 +74,16 @@ def plan_layout(settings: LearnerSettings, columns: int, classes: int, first_col
     return Layout(columns, classes, slots, ring, nodes, tick)
 
 
-@functools.lru_cache(maxsize=64)
-def refusal(memory_mb: int, trees: int, columns: int, classes: int) -> str | None:
+@functools.lru_cache(maxsize=1024)
+def refusal(memory_mb: int, blends: bool, trees: int, columns: int, classes: int) -> str | None:
     """Why so many columns and classes cannot be learned, if they cannot."""
     if columns > MAX_COLUMNS:
         return f"{columns:,} columns are more than the limit of {MAX_COLUMNS:,}"
     if classes > MAX_CLASSES:
         return f"the label has more than the limit of {MAX_CLASSES:,} classes"
-    settings = LearnerSettings(memory_mb=memory_mb, trees=trees, max_window=1_000_000)
+    settings = LearnerSettings(
+        memory_mb=memory_mb, serve="blend" if blends else "tree", trees=trees, max_window=1_000_000
+    )
     if plan_layout(settings, columns, classes, 0, nominal=True).nodes < _FEWEST_NODES:
         return f"{columns:,} columns and {classes:,} classes do not fit the memory limit of {memory_mb} MB; raise it"
     return None

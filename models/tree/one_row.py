@@ -10,84 +10,129 @@ import numpy as np
 
 from ...core.jit.structs import zero_lanes
 from ..features.cells import code_of
-from ..features.frames import as_row
-from ..features.schema import Addition
+from ..features.encoder import Encoder
+from ..features.frames import as_row, label_text
+from ..features.pipeline import Encoded, checked_weight
 from ..serving.predict import direct_run, row_probabilities
+from .encoded_rows import EncodedRows
 from .kernels.predict_learn import LEARN, PREDICT
-from .learner import Learner, Rows
+from .learner import Learner
 
 Event = Mapping[Any, Any]
 _UNUSUAL = (KeyError, TypeError, OverflowError, struct.error)
 
 
 class SingleRows:
-    """Reads rows whose keys are the learner's columns. Make another when the learner has more columns or classes."""
-
-    def __init__(self, learner: Learner, keys: Mapping[str, Hashable]) -> None:
-        """`keys` gives the key of each column whose name is not its key."""
-        schema, engine = learner.schema, learner.engine
-        self._learner, self._state, self._window = learner, engine.state, engine.state.window
-        self._width, self._classes = len(schema.names), len(schema.classes)
-        self._nominal = [(schema.columns[name], name) for name in schema.categories]
-        row = self._row = Rows(np.empty((1, self._width)), np.zeros(1, np.int32))
-        row.scores = zero_lanes(1, engine.layout.groups)
-        self._values, self._label = row.values[0].view(np.uint8).data, row.labels.data
-        self._prediction, self._pack = row.predictions.data, struct.Struct(f"{self._width}d").pack
-        wanted = [keys.get(name, name) for name in schema.names]
-        self._cells: Callable[[Event], Any] = (
-            operator.itemgetter(*wanted) if len(wanted) > 1 else lambda x: [x[key] for key in wanted]
-        )
-        self._predict: Callable[[], object] = partial(engine.score, row, 1)
-        self._learn: Callable[[], object] = partial(learner.advance, row, 0)
-        if learner.runs_in_one_call:
-            self._predict = partial(direct_run(), engine.state, engine.trees[0], row, 0, 1, PREDICT)
-            self._learn = partial(direct_run(), engine.state, engine.trees[0], row, 0, 1, PREDICT | LEARN)
+    def __init__(self, learner: Learner) -> None:
+        self._learner, self._pipeline = learner, learner.pipeline
+        self._keys: dict[str, Hashable] = {}  # The key of each column whose name is not its key.
+        self._encoder: Encoder | None = None
 
     def predict(self, x: Event) -> int:
         """The index of the likeliest class, or -1."""
+        if self._encoder is not self._learner.encoder:
+            self._adapt()
         try:
-            self._values[:] = self._pack(*(self._coded(x) if self._nominal else self._cells(x)))
+            self._values[:] = self._pack(*self._cells(x))
         except _UNUSUAL:
-            self._row.values[0] = self._learner.schema.read_row(as_row(x))
+            self._values[:] = self._pack(*self._learner.encoder.read_row(self._as_row(x))[0])
         self._predict()
         return self._prediction[0]
 
     def probabilities(self, x: Event) -> list[float]:
         self.predict(x)
-        return row_probabilities(self._row, self._classes)
+        return row_probabilities(self._batch, len(self._learner.encoder.classes))
 
-    def learn_usual(self, x: Event, label: int) -> bool:
-        """Learn a row if it has just the known columns, with numbers in the numeric ones, and say whether it has."""
-        if len(x) != self._width:
-            return False
+    def learn(self, x: Event, y: Any, w: Any = 1.0) -> Encoded | None:
+        """Returns the row as it was learned, in arrays that the next call reuses. None if its class is not earned."""
+        pipeline = self._pipeline
+        if len(pipeline.passed) >= pipeline.calm or self._encoder is not self._learner.encoder or len(x) != self._width:
+            return self._learn_any(x, y, w)
         try:
-            values = self._coded(x) if self._nominal else self._cells(x)
+            kind, label, text = self._labels[y]
+            values = self._cells(x)
             self._values[:] = self._pack(*values)
+            total = sum(values)
         except _UNUSUAL:
-            return False
-        if self._nominal:
-            cells = self._cells(x)
-            for column, name in self._nominal:
-                self._learner.schema.name_category(name, cells[column], values[column])
-        self._label[0] = label
+            return self._learn_any(x, y, w)
+        if total != total or kind is not type(y):
+            return self._learn_any(x, y, w)
+        self._label[0], self._weight[0] = label, w if w.__class__ is float and w == 1.0 else checked_weight(w)
+        for name, key, place, named in self._categories:
+            if values[place] not in named:
+                pipeline.name_category(name, x[key], values[place])
+        pipeline.passed.append(text)
         self._learn()
         if self._window.rows == self._state.block_end:
             self._learner.finish_block()
-        return True
+        return self._row
 
-    def _coded(self, x: Event) -> list[Any]:
-        cells = list(self._cells(x))
-        for column, _ in self._nominal:
-            cells[column] = code_of(cells[column])
-        return cells
+    def _learn_any(self, x: Event, y: Any, w: Any) -> Encoded | None:
+        learner, pipeline, text = self._learner, self._pipeline, label_text(y)
+        if (learned := pipeline.learn_row(self._as_row(x), text, w)) is None:
+            return None
+        learner.follow(pipeline.encoder)
+        if self._encoder is not learner.encoder:
+            self._adapt()
+        values, self._label[0], number = learned
+        self._values[:], self._weight[0] = self._pack(*values), checked_weight(w)
+        self._learn()
+        if learner.block_ended:
+            learner.finish_block()
+        if self._row.targets is not None:
+            self._row.targets[0] = number
+        elif len(x) == self._width and text and pipeline.knows_label(text) and isinstance(y, Hashable):
+            self._labels[y] = (type(y), learned[1], text)
+            pipeline.look_ahead()
+        return self._row
 
+    def _as_row(self, x: Event) -> Mapping[str, Any]:
+        row = as_row(x)
+        if row is not x:
+            known = self._learner.encoder.by_name
+            if keys := {name: key for key in x if (name := str(key)) in known and key != self._keys.get(name, name)}:
+                self._keys |= keys
+                self._choose_cells()
+        return row
 
-def learn_any(learner: Learner, x: Event, y: Any) -> int:
-    """Learn a row of any kind, and return its class's index."""
-    schema = learner.schema
-    before = (len(schema.names), len(schema.classes))
-    values, label = schema.learn_row(as_row(x), y, learner.settings, learner.limit)
-    after = (len(schema.names), len(schema.classes))
-    additions = [Addition(0, *after)] if after != before else []
-    learner.predict_then_learn(Rows(np.array([values], np.float64), np.array([label], np.int32), additions))
-    return label
+    def _adapt(self) -> None:
+        learner, engine = self._learner, self._learner.engine
+        encoder = self._encoder = learner.encoder
+        self._state, self._window = engine.state, engine.state.window
+        self._labels: dict[Any, tuple[type, int, str]] = {}
+        targets, features = np.zeros(1) if encoder.task == "regression" else None, len(encoder.sources)
+        row = self._row = Encoded(encoder, np.empty((1, features)), np.zeros(1, np.int32), targets, np.ones(1))
+        rows = EncodedRows([row])
+        batch = self._batch = rows.batches[0]
+        batch.scores = zero_lanes(1, engine.layout.groups)
+        self._values, self._pack = row.values[0].view(np.uint8).data, struct.Struct(f"{features}d").pack
+        self._label, self._prediction = batch.labels.data, batch.predictions.data
+        self._weight: Any = batch.weights.data
+        self._predict: Callable[[], object] = partial(engine.score, batch, 1)
+        self._learn: Callable[[], object] = partial(learner.advance, rows, 0)
+        if learner.runs_in_one_call:
+            self._predict = partial(direct_run(), engine.state, engine.trees[0], batch, 0, 1, PREDICT)
+            self._learn = partial(direct_run(), engine.state, engine.trees[0], batch, 0, 1, PREDICT | LEARN)
+        self._choose_cells()
+
+    def _choose_cells(self) -> None:
+        """Make `_cells` give a usual row's values, and raise for any other."""
+        columns, named = self._learner.encoder.columns, self._pipeline.category_names
+        keys = [self._keys.get(column.name, column.name) for column in columns]
+        self._categories = [
+            (name, keys[at], at, named[name]) for at, name in enumerate(self._learner.encoder.by_name) if name in named
+        ]
+        pick: Callable[[Event], Any] = (
+            operator.itemgetter(*keys) if len(keys) > 1 else lambda x: [x[key] for key in keys]
+        )
+        places = [place for _, _, place, _ in self._categories]
+
+        def coded(x: Event) -> list[Any]:
+            cells = list(pick(x))
+            for place in places:
+                cells[place] = code_of(cells[place])
+            return cells
+
+        plain = all(column.kind in ("number", "category") for column in columns)
+        self._cells = (coded if places else pick) if plain else operator.itemgetter(object())
+        self._width = len(columns) if plain else -1

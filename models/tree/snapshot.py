@@ -1,20 +1,23 @@
 """From the kernels' arrays to a model document, and back."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from ...core.jit.kernels import Array
 from ...core.jit.simd import WIDTH
 from ..features.cells import label_of
-from ..features.schema import Schema
+from ..features.encoder import Encoder
 from ..serving import format
 from ..serving.format import Category, Column, Document, Node
 from ..serving.predict import Scorer
-from .allocation import activate, new_state, new_tree
 from .checkpoint import compact
 from .kernels.arrays import FAST, NO_EDGE, NOWHERE, SLOW, Tree
+from .kernels.linear_models import CODE_BITS
 from .memory_plan import Layout
+from .state import activate, new_state, new_tree
 
-_CODE_BITS = 32  # A category's key is its column plus one, and then its code.
+CategoryNames = Mapping[str, Mapping[int, str]]
 
 
 def _by_class(lanes: Array, classes: int) -> Array:
@@ -30,8 +33,8 @@ def _as_lanes(arrays: list[bytes], inputs: int, classes: int, groups: int) -> Ar
     return lanes.reshape(len(arrays), inputs, groups, WIDTH).swapaxes(1, 2)
 
 
-def describe(scorer: Scorer, schema: Schema, columns: int, classes: int) -> Document:
-    """The model over the first so many columns and classes of the schema."""
+def describe(scorer: Scorer, encoder: Encoder, names: CategoryNames) -> Document:
+    columns, classes = len(encoder.features), len(encoder.classes)
     experts, inputs = scorer.state.experts, [*range(columns), -1]
     slots = np.flatnonzero(experts.category_keys)
     slots = slots[experts.category_weights[slots].any(axis=(1, 2))]
@@ -41,37 +44,40 @@ def describe(scorer: Scorer, schema: Schema, columns: int, classes: int) -> Docu
         format=format.FORMAT,
         version=format.VERSION,
         rows=scorer.state.window.rows,
-        classes=[label_of(text) for text in schema.classes[:classes]],
+        classes=[label_of(text) for text in encoder.classes],
         majority=scorer.state.scoreboard.majority,
         columns=[
-            Column(name, nominal, mean, scale, schema.is_lenient(name))
-            for name, nominal, mean, scale in zip(schema.names[:columns], schema.nominal, *scaling, strict=False)
+            Column(name, nominal, mean, scale)
+            for name, nominal, mean, scale in zip(encoder.names, encoder.nominal.tolist(), *scaling, strict=False)
         ],
         slow=_by_class(experts.linear[SLOW], classes)[inputs].tobytes(),
         fast=_by_class(experts.linear[FAST], classes)[inputs].tobytes(),
         centres=_by_class(experts.centres, classes)[inputs].tobytes(),
         category_slots=len(experts.category_keys),
         categories=[
-            Category((key >> _CODE_BITS) - 1, key % (1 << _CODE_BITS), slot, row.tobytes())
+            Category((key >> CODE_BITS) - 1, key % (1 << CODE_BITS), slot, row.tobytes())
             for key, slot, row in zip(keys, slots.tolist(), weights, strict=True)
         ],
         trust=experts.trust.tolist(),
-        trees=[_describe_tree(tree, schema, columns, classes) for tree in scorer.trees],
+        trees=[_describe_tree(tree, encoder, names) for tree in scorer.trees],
+        sources=list(encoder.columns),
+        task=encoder.task,
     )
 
 
-def _describe_tree(tree: Tree, schema: Schema, columns: int, classes: int) -> format.Tree:
+def _describe_tree(tree: Tree, encoder: Encoder, names: CategoryNames) -> format.Tree:
+    columns, classes = len(encoder.features), len(encoder.classes)
     order, nodes = compact(tree, len(tree.nodes), alternates=False)
     order, nodes = np.delete(order, NOWHERE), np.delete(nodes, NOWHERE)
     leaves, known = order[nodes["left"] == 0], tree.columns < columns
-    counts = iter(_by_class((tree.counts[leaves] + tree.priors[leaves])[:, :, None], classes))
+    counts = iter(_by_class(((tree.counts[leaves] + tree.priors[leaves]) * tree.hefts[leaves])[:, :, None], classes))
     weights = iter(_by_class(tree.weights[leaves], classes)[:, np.append(known, True)])
     described = []
     for rows, left, column, high in nodes[["rows", "left", "column", "high"]].tolist():
         if not left:
             described.append(Node(rows, counts=next(counts).tobytes(), weights=next(weights).tobytes()))
-        elif schema.nominal[column]:
-            name = schema.categories[schema.names[column]].get(high)
+        elif encoder.nominal[column]:
+            name = names.get(encoder.names[column], {}).get(high)
             described.append(Node(rows, left - 1, column, category=int(high), name=name))
         else:
             described.append(Node(rows, left - 1, column, at_most=high))
@@ -83,12 +89,12 @@ def build_scorer(model: Document) -> Scorer:
     layout = Layout(columns, max(classes, 1), model.category_slots, ring=1, nodes=2, tick=64)
     state = new_state(layout, len(model.trees))
     state.mixed, experts, groups = True, state.experts, layout.groups
-    activate(state, [column.nominal for column in model.columns], classes)
+    activate(state, np.array([column.nominal for column in model.columns], bool), classes)
     experts.mean[:], experts.scale[:] = [each.mean for each in model.columns], [each.scale for each in model.columns]
     shared = _as_lanes([model.slow, model.fast, model.centres], columns + 1, classes, groups)
     experts.linear[SLOW], experts.linear[FAST], experts.centres[:] = shared
     slots = [category.slot for category in model.categories]
-    experts.category_keys[slots] = [(each.column + 1 << _CODE_BITS) + each.code for each in model.categories]
+    experts.category_keys[slots] = [(each.column + 1 << CODE_BITS) + each.code for each in model.categories]
     experts.category_weights[slots] = _as_lanes([each.weights for each in model.categories], 1, classes, groups)[
         :, :, 0
     ]

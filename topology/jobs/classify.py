@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...formats.values.cells import spelled
-from ...models.features.cells import text_of
+from ...formats.values.cells import spelled, text_of
 from ...models.features.frames import class_series, likeliest
 from ...models.serving.live import follow
 from ...models.serving.model import Model

@@ -50,6 +50,7 @@ SLOW, FAST, NEAREST, TREE_VOTES = 0, 1, 2, 3
 class Batch(Bundle):
     values = array("f8", 2, "A")  # [row, column]: NaN if missing, and a category's code
     labels = array("i4")
+    weights = array("f8")  # Empty if every row weighs 1.
     predictions = array("i4")
     scores = lanes(2)  # [row, group]: probabilities, when only predicting
 
@@ -76,6 +77,7 @@ class Tree(Bundle):
     columns = array("u2")  # The attributes it may split on.
     counts = lanes(2)  # [node, group]: classes in the window
     priors = lanes(2)  # [node, group]: one row's worth of what the node knew before
+    hefts = lanes(2)  # [node, group]: the mean weight of each class's recent rows, relative to all rows
     weights = lanes(3)  # [node, group, attribute or bias]
     leaves = array("u2", 2)  # [layer, place]
     stale = array("?")  # [node]: its histogram must be counted anew
@@ -117,6 +119,7 @@ class Experts(Bundle):
 class Scratch(Bundle):
     inputs = array("f4", 2)  # [row, column or bias]: standardised
     values = array("f8")  # A row that is not learned.
+    weights = array("f4")  # [row]: relative to the mean
     votes = lanes(3)  # [vote, row, group]
     scores = lanes(2)  # [row, group]: the votes, weighed
     shares = lanes()
@@ -135,6 +138,8 @@ class Scoreboard(Bundle):
 class State(Bundle):
     mixed = integer()
     watching = integer()
+    weighted = integer()  # Some row has had a weight other than 1.
+    mean_weight = real()
     tick = integer()  # The stages take turns on this many rows; a power of two.
     block_end = integer()
     alarm = integer()  # The number of rows learned when the alarm of this block rang, or 0.

@@ -214,6 +214,7 @@ def _threshold(window: Window, growth: Growth, places: Array, column: int, cut: 
 def _inherit(tree: Tree, node: int, source: int) -> None:
     short_loops()
     for group in range(len(tree.shares)):
+        tree.hefts[node, group] = tree.hefts[source, group]
         for attribute in range(len(tree.inputs)):
             tree.weights[node, group, attribute] = tree.weights[source, group, attribute]
 

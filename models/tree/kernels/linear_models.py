@@ -12,7 +12,9 @@ _CENTRE_PULL = 0.3
 _NEAREST_FLOOR = 0.01
 _CATEGORY_RATE = 0.6
 _CATEGORY_MEMORY = 100  # Rows, after which a category's rate stops falling.
-_PROBES = 4
+PROBES = 4
+CODE_BITS = 32  # A category's key is its column plus one, and then its code.
+_HEAVIEST_STEP = 4  # A row's weight lengthens a linear model's step up to so many times; more would overshoot.
 _NEGLIGIBLE_ERROR = 0.01
 _FEW_INPUTS = 16  # With no more, a step is quicker than deciding to skip it.
 
@@ -51,6 +53,19 @@ def damped(length: float, inputs: Array) -> float:
 
 
 @step
+def stride(state: State, row: int) -> float:
+    """How many times longer than usual a row makes a linear model's step."""
+    return single(min(state.scratch.weights[row], single(_HEAVIEST_STEP)))
+
+
+def home_slot(column: int, code: int, slots: int) -> int:
+    return (code + 7919 * column) * PROBES & slots - 1
+
+
+_home_slot = step(home_slot)
+
+
+@step
 def _slot(experts: Experts, column: int, code: float, learning: bool) -> int:
     """Where a category's weights are, or -1.
 
@@ -60,11 +75,11 @@ def _slot(experts: Experts, column: int, code: float, learning: bool) -> int:
     short_loops()
     if not code >= 0:
         return -1
-    key = (int(column) + 1 << 32) + int(code)
+    key = (int(column) + 1 << CODE_BITS) + int(code)
     keys, counts = experts.category_keys, experts.category_counts
-    home = (int(code) + 7919 * int(column)) * _PROBES & len(keys) - 1
+    home = _home_slot(int(column), int(code), len(keys))
     weakest = home
-    for slot in range(home, home + _PROBES):
+    for slot in range(home, home + PROBES):
         if keys[slot] == key:
             return slot
         if counts[slot] < counts[weakest]:
@@ -111,13 +126,14 @@ def consult(state: State, values: Array, row: int, label: int, groups: int) -> N
     softmax(votes[FAST, row], experts.absent, scratch.shares, groups)
     # The slow model discounts a label by the chance that it is noise, so its boundary can become sharp.
     hit, damping = lane(shares, label), damped(length - single(1), inputs)  # The bias is no part of the length.
+    damping *= stride(state, row)
     rate = hit * single(experts.slow_rate * damping) / (hit + single(experts.noise))
     descend(experts.linear[SLOW], inputs, shares, label, rate, groups)
     for index in range(len(slots)):
         slot = slots[index]
         if slot >= 0:
             experts.category_counts[slot] = min(experts.category_counts[slot] + 1, _CATEGORY_MEMORY)
-            rate = _CATEGORY_RATE / math.sqrt(experts.category_counts[slot])
+            rate = stride(state, row) * _CATEGORY_RATE / math.sqrt(experts.category_counts[slot])
             for group in range(groups):
                 experts.category_weights[slot, group] += (only(label - WIDTH * group) - shares[group]) * rate
     descend(experts.linear[FAST], inputs, scratch.shares, label, _FAST_RATE * damping, groups)

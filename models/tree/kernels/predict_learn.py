@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from ....core.jit.kernels import Array, kernel, signed, single, step, unsigned
-from ....core.jit.simd import WIDTH, Lanes, every, first_equal, largest, log, only, total
+from ....core.jit.simd import WIDTH, Lanes, every, first_equal, lane, largest, log, only, total
 from ....core.jit.structs import short_loops
 from ...drift.parallel_windows import RISE, observe
 from .arrays import ALTERNATE, MAIN, NOWHERE, TREE_VOTES, Batch, Scoreboard, State, Tree
-from .linear_models import consult, damped, descend, softmax, take_logs
+from .linear_models import consult, damped, descend, softmax, stride, take_logs
 from .reading import read
 from .routing import route
 
@@ -17,6 +17,7 @@ from .routing import route
 SHARED, TREE, JOIN, LEARN = 1, 2, 4, 8
 PREDICT = SHARED | TREE | JOIN
 _TRUST_EVERY = 16
+_HEFT_MEMORY = 200  # Rows of a class in a leaf.
 FLOOR = 0.02  # Added to each class count, so that no class is impossible.
 
 
@@ -63,7 +64,14 @@ def _vote_linear(state: State, tree: Tree, row: int, label: int, groups: int) ->
         vote[group] = score
     if label >= 0:
         softmax(vote, state.experts.absent, tree.shares, groups)
-        descend(weights, inputs, tree.shares, label, tree.rate * damped(length, inputs), groups)
+        descend(weights, inputs, tree.shares, label, tree.rate * (damped(length, inputs) * stride(state, row)), groups)
+
+
+@step
+def _weigh_leaf(tree: Tree, leaf: int, label: int, weight: float) -> None:
+    """Splits are chosen by numbers of rows, so weights need no place in the window or the histograms."""
+    rate = max(1 / (lane(tree.counts[leaf], label) + 1), 1 / _HEFT_MEMORY)
+    tree.hefts[leaf, label // WIDTH] += only(label % WIDTH) * (rate * (weight - lane(tree.hefts[leaf], label)))
 
 
 @step
@@ -73,9 +81,11 @@ def _vote_counts(state: State, tree: Tree, row: int, label: int, groups: int) ->
     nodes, vote = tree.nodes, state.scratch.votes[unsigned(TREE_VOTES + 2 * tree.number), row]
     leaf, host = signed(tree.reached[MAIN, row]), signed(tree.hosts[row])
     for group in range(groups):
-        vote[group] = log(tree.counts[leaf, group] + tree.priors[leaf, group] + FLOOR)
+        vote[group] = log((tree.counts[leaf, group] + tree.priors[leaf, group]) * tree.hefts[leaf, group] + FLOOR)
     if label < 0:
         return
+    if state.weighted:
+        _weigh_leaf(tree, leaf, label, state.scratch.weights[row])
     number = state.window.rows + row
     place, counted = unsigned(number & state.window.mask), sampled(tree, number)
     tree.leaves[MAIN, place], tree.leaves[ALTERNATE, place] = leaf if counted else NOWHERE, NOWHERE
@@ -118,7 +128,7 @@ def _weigh(state: State, row: int, label: int, shares: Array, groups: int) -> No
     softmax(scores, experts.absent, shares, groups)
     if label >= 0 and state.mixed:
         for group in range(groups):
-            errors = only(label - WIDTH * group) - shares[group]
+            errors = (only(label - WIDTH * group) - shares[group]) * state.scratch.weights[row]
             for vote in range(len(votes)):
                 experts.slopes[vote] += votes[vote, row, group] * errors
         if (state.window.rows + row) % _TRUST_EVERY == 0:

@@ -32,7 +32,7 @@ def test_the_learner_its_stored_model_and_the_documented_arithmetic_agree(option
     model, documented = Model.from_bytes(data), CONSUMER["parse"](data)
     shares, rejected = model.predict_proba(fresh)
     assert not rejected and model.to_bytes() == data
-    live = learner.engine.probabilities(learner.schema.read(fresh)[0], len(learner.classes))
+    live = learner.engine.probabilities(learner.encoder.read(fresh)[0], len(learner.classes))
     assert shares == pytest.approx(live, abs=1e-5)
     for event, expected in zip(fresh.to_dicts(), shares, strict=True):
         assert CONSUMER["probabilities"](documented, event) == pytest.approx(expected, abs=1e-4)

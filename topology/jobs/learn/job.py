@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import msgspec
 import polars as pl
 
-from ....formats.values.cells import column_key
-from ....models.features.cells import text_of
-from ....models.features.schema import NO_LABEL, Rejected
+from ....formats.values.cells import column_key, text_of
+from ....models.features.pipeline import Rejected
+from ....models.features.target import NO_LABEL
 from ....models.settings import LearnerSettings
 from ....models.tree.gain_shards import GainQuestion, GainReply, GainRequest, GainShard, OutOfStep, choose_max
 from ....models.tree.learner import Learner
@@ -179,10 +179,8 @@ class Learn(Job[LearnSettings]):
         return changes
 
     def _warn(self) -> str | None:
-        """A stream cannot be read again with another type, as a file can, and stopping would hold up every row."""
-        doubt = self._learner.schema.doubt(self.settings.model)
-        warning = doubt and f"{doubt}, so it is nominal; list it in model.numeric or model.nominal, and reset the job"
-        if warning and warning != self._warning:
+        warning = next(iter(self._learner.pipeline.doubts(10_000)), None)
+        if warning and not self._warning:
             log.warning("%s: %s", self.context.name, warning)
         self._warning = warning
         return warning

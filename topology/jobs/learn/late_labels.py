@@ -8,7 +8,7 @@ import polars as pl
 
 from ....core.packing import pack, unpack
 from ....formats.messages.decoder import MessageDecoder
-from ....models.features.cells import text_of
+from ....formats.values.cells import text_of
 from ...runtime.context import Context
 from ...runtime.job import EVENTS, TopicName
 from ...runtime.rows import Origin, Rows

@@ -9,9 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftmill.core.errors import DriftmillError
-from driftmill.formats.values.cells import as_text
+from driftmill.formats.values.cells import as_text, text_of
 from driftmill.models import SCVFDT, Learner, LearnerSettings, drifting_stream
-from driftmill.models.features.cells import text_of
 
 from ..streams import learned, outcome
 
