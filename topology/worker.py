@@ -15,6 +15,8 @@ from .monitoring.logs import log
 from .runtime.app import faust_app, start, stop_on_signals, supervise, unless_stopped
 from .runtime.runner import Runner, job_view
 
+JOIN_WITHIN_S = 90.0  # A group waits up to a minute for its other members.
+
 
 async def run_worker(config: Config) -> dict[str, Any]:
     """Own or stand by for each stateful job, and take a share of each stateless one, until a signal comes."""
@@ -60,7 +62,13 @@ async def run_shard(config: Config) -> dict[str, Any]:
             for name, job in jobs.items():
                 await brokers[name].prepare()
                 await asyncio.to_thread(job.job_class.warm_up, job.settings)
-            await start(app, config.web, view)
+            try:
+                await asyncio.wait_for(start(app, config.web, view), JOIN_WITHIN_S)
+            except TimeoutError:  # Faust neither raises for a refused join nor tries again.
+                raise DriftmillError(
+                    f"Kafka has not let this worker into the group {app.conf.id}; run `driftmill check`, and set "
+                    '"session.timeout.ms" under [kafka.options] if the broker asks for over 6 s'
+                ) from None
             log.info("%s: shard", ", ".join(jobs))
             while True:
                 if app.crashed:

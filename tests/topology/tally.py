@@ -10,7 +10,7 @@ import msgspec
 from driftmill.cli.main import main
 from driftmill.core.packing import pack, unpack
 from driftmill.models.serving.registry import job_key
-from driftmill.topology import config
+from driftmill.topology import config, worker
 from driftmill.topology.backends.kafka import seat
 from driftmill.topology.runtime import ordering
 from driftmill.topology.runtime.job import Job, JobSettings, ShardCount
@@ -91,7 +91,7 @@ for kind, job in {"tally": Tally, "echo": Echo}.items():
 
 if __name__ == "__main__":
     if "TALLY_IMPATIENT" in os.environ:
-        seat.STALLED_AFTER_S, seat.WITHOUT_REDIS_S = 3, 1
+        seat.STALLED_AFTER_S, seat.WITHOUT_REDIS_S, worker.JOIN_WITHIN_S = 3, 1, 2
     if "TALLY_CRAMPED" in os.environ:
         ordering._HELD_BYTES = ordering._LEAST_LANE_BYTES = 1 << 20
     main()

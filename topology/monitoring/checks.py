@@ -33,7 +33,9 @@ def check_all(config: Config) -> dict[str, list[str]]:
         checks["schema_registry"] = lambda: _registry(config)
     checks |= {f"jobs.{name}": functools.partial(_job, config, job) for name, job in config.jobs.items()}
     with ThreadPoolExecutor(len(checks)) as pool:
-        return dict(zip(checks, pool.map(_lines, checks.values()), strict=True))
+        faults = dict(zip(checks, pool.map(_lines, checks.values()), strict=True))
+    # A job cannot be checked without Redis, whose fault has a line of its own.
+    return {part: lines for part, lines in faults.items() if part == "redis" or not set(lines) & set(faults["redis"])}
 
 
 def _lines(check: Callable[[], Iterator[str]]) -> list[str]:
@@ -43,7 +45,7 @@ def _lines(check: Callable[[], Iterator[str]]) -> list[str]:
     except (DriftmillError, ConnectionError) as error:
         lines.append(str(error))
     except redis.RedisError as error:
-        lines.append(str(refusal(error)))
+        lines.append(str(refusal(error)).removeprefix("Redis: "))
     return [" ".join(line.split()) for line in dict.fromkeys(lines)]
 
 
@@ -111,8 +113,7 @@ def _registry(config: Config) -> Iterator[str]:
 
 
 def _job(config: Config, job: JobConfig) -> Iterator[str]:
-    # What is wrong with Redis itself has a line of its own.
-    with suppress(redis.RedisError), config.redis.client(job.name, _REDIS_TIMEOUT_S) as client:
+    with config.redis.client(job.name, _REDIS_TIMEOUT_S) as client:
         values: Any = client.hmget(job_key(job.name, "checkpoint"), [PROGRESS, OUTBOX])
         fields = {name: value for name, value in zip((PROGRESS, OUTBOX), values, strict=True) if value is not None}
         open_checkpoint(fields, job, {})

@@ -19,5 +19,4 @@ def configure_logging(as_json: bool) -> None:
     logging.basicConfig(level=logging.ERROR, handlers=[handler])
     logging.getLogger("driftmill").setLevel(logging.WARNING)
     log.setLevel(logging.INFO)
-    for client in ("kafka", "aiokafka"):  # They log every failed reconnection; `Health` reports an outage once.
-        logging.getLogger(client).setLevel(logging.CRITICAL)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It logs every failed reconnection.

@@ -72,18 +72,22 @@ def test_an_owner_a_shard_and_the_commands_work_with_named_rights_on_topics_with
 
 
 def test_refusals_stop_a_worker_with_their_cause(cluster, secured):
-    run = logged_in(cluster, secured, "plain")
+    run = logged_in(cluster, secured, "plain", shards=1)
     topics, groups = needed_rights(load_config(cluster.path))
     secured.allow("plain", {topic: {*rights, "CREATE"} for topic, rights in topics.items()}, groups)
-    for section, change, cause in (
-        ("kafka", {"password": "wrong-s3cret"}, "cannot log in to Kafka"),
-        ("kafka", {"options": {}}, 'set "session.timeout.ms"'),
-        ("redis", {"password": "wrong-s3cret"}, "Redis refused the login"),
+    started = []
+    for role, section, change, cause in (
+        ("worker", "kafka", {"password": "wrong-s3cret"}, "cannot log in to Kafka"),
+        ("worker", "kafka", {"options": {}}, 'set "session.timeout.ms"'),
+        ("shard", "kafka", {"options": {}}, "has not let this worker into the group"),
+        ("worker", "redis", {"password": "wrong-s3cret"}, "Redis refused the login"),
     ):
         run.sections = {"kafka": secured.logins["plain"], "redis": secured.redis_login}
         run.sections[section] = run.sections[section] | change
-        run.configure()
-        worker = run.start()
+        cluster.path = cluster.folder / f"{len(started)}.toml"
+        run.configure(shards=1)
+        started.append((run.start("--role", role, env={"TALLY_IMPATIENT": ""}), cause))
+    for worker, cause in started:
         assert worker.wait() == 1
         assert cause in worker.log.splitlines()[-1] and "s3cret" not in worker.log
 
@@ -146,6 +150,7 @@ def test_check_names_wrong_addresses_passwords_certificates_and_policies(cluster
             cluster.redis.config_set("maxmemory-policy", "noeviction")
     for (part, _, cause), faults in zip(cases, found, strict=True):
         (line,) = faults[part]
+        assert len([part for part in faults if faults[part]]) <= 2  # Redis's policy is wrong in every case.
         assert cause in line and "s3cret" not in str(faults)
 
 
