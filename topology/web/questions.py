@@ -46,10 +46,12 @@ async def _read(request: web.Request) -> dict[str, Any] | list[dict[str, Any]]:
 
 
 class Questions:
-    def __init__(self, jobs: Mapping[str, "Runner"]) -> None:
-        self._jobs = jobs
+    def __init__(self, jobs: Mapping[str, "Runner"], guarded: bool) -> None:
+        self._jobs, self._guarded = jobs, guarded
 
     async def _responder(self, route: str, name: str) -> Responder:
+        if route == "match" and not self._guarded:  # It tells whether a person is in the index.
+            raise RefusalError(403, "/match is off until web.token is set")
         runner = self._jobs.get(name)
         if not runner or runner.job.job_class.route != route:
             raise RefusalError(404, f"this worker runs no job {name!r} that answers /{route}")

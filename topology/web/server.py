@@ -116,4 +116,4 @@ def add_pages(
     routes: dict[str, Handler] = {"/": dashboard, "/static/{name}": static, "/state": state, "/metrics": metrics}
     routes |= {"/health": probe("healthy"), "/ready": probe("ready")}
     server.add_routes(web.get(path, handler) for path, handler in routes.items())
-    server.router.add_post("/{route:predict|match}/{job}", Questions(jobs).handle)
+    server.router.add_post("/{route:predict|match}/{job}", Questions(jobs, config.token is not None).handle)

@@ -49,6 +49,7 @@ class _Lists(NamedTuple):
     totals: Array
     walks: Array
     order: Array  # Of the walks, cheapest first: the cost above 16 bits of index.
+    posting: bool  # Or else rows are only looked up.
 
 
 @step
@@ -64,15 +65,18 @@ def _post_key(lists: _Lists, key: int, weight: float, row: int, count: int) -> i
         walk, posting = lists.walks[count], lists.postings[lists.sizes[0]]
         walk.row = posting.row = head.row
         walk.older = posting.older = head.older
-        walk.count, walk.vote, head.older = head.count, weight, lists.sizes[0]
-        lists.sizes[0] += 1
+        walk.count, walk.vote = head.count, weight
+        if lists.posting:
+            head.older = lists.sizes[0]
+            lists.sizes[0] += 1
         count += 1
         prefetch(lists.ballots, walk.row)
         prefetch(lists.postings, walk.older)
     elif head.count:
         return count
-    head.row = row
-    head.count += 1
+    if lists.posting:
+        head.row = row
+        head.count += 1
     return count
 
 
@@ -157,8 +161,9 @@ def _search(lists: _Lists, rows: Rows, first: int, last: int, pairs: Array) -> i
             prefetch(lists.heads, _ENDS_KEYS + token.link)
         keys = _post(lists, rows, row)
         _sketch(lists, rows, row)  # Meanwhile, what `_post` asked for arrives.
-        depth = min(_DEEP_ROWS / (row + 1), 1)
-        voted = _vote(lists, keys, row, max(int(_MOST_STEPS * depth), _FEWEST_STEPS))
+        place = row if lists.posting else first  # Each is looked up as if it came next.
+        depth = min(_DEEP_ROWS / (place + 1), 1)
+        voted = _vote(lists, keys, place, max(int(_MOST_STEPS * depth), _FEWEST_STEPS))
         own = lists.ballots[row]
         for at in range(voted):
             ballot = lists.ballots[lists.voted[at]]
@@ -167,7 +172,7 @@ def _search(lists: _Lists, rows: Rows, first: int, last: int, pairs: Array) -> i
             if 0 < ballot.gone_from <= row:
                 lists.totals[at] = 0
         # Less than it takes to pick out one row is not worth comparing, unless the record has little more to share.
-        needed = _OVERCOUNT * np.log2(row + 1) * (1 - depth)
+        needed = _OVERCOUNT * np.log2(place + 1) * (1 - depth)
         least = min(needed, (_GRAM_BITS * own.ones[0] + _PLACE_GRAM_BITS * own.ones[1]) / 2)
         for _ in range(max(int(_MOST_CANDIDATES * np.sqrt(depth)), _FEWEST_CANDIDATES)):
             best, most = -1, least
@@ -197,6 +202,7 @@ class TokenIndex:
             voted=np.zeros(_MOST_STEPS + 1, np.int32),
             order=np.zeros(2 * MAX_ROW_TOKENS, np.int64),
             walks=np.zeros(2 * MAX_ROW_TOKENS, _WALK),
+            posting=True,
         )
 
     def remove(self, rows: Array, gone_from: Array) -> None:
@@ -209,17 +215,28 @@ class TokenIndex:
 
     def new_pairs(self) -> Array:
         """Index the records added since the last call. Return (row, earlier row) pairs, by row and best first."""
+        pairs = self._pairs(posting=True)
+        self._count = self._records.count
+        return pairs
+
+    def look_up(self) -> Array:
+        """As `new_pairs`, but the records are not indexed, and do not find each other."""
+        pairs = self._pairs(posting=False)
+        self._lists.ballots[self._count : self._records.count] = 0
+        return pairs
+
+    def _pairs(self, posting: bool) -> Array:
         records, lists = self._records, self._lists
         most_postings = 2 * int(records.rows.starts[records.count]["token"]) + 3 * _SHORT_ROW_TOKENS * records.count + 1
         self._lists = lists._replace(
             heads=with_room(lists.heads, _ENDS_KEYS + records.vocabulary_size),
             postings=with_room(lists.postings, most_postings),
             ballots=with_room(lists.ballots, records.count),
+            posting=posting,
         )
         blocks = [np.zeros((0, 2), np.int32)]
         for first in range(self._count, records.count, BLOCK_ROWS):
             last = min(first + BLOCK_ROWS, records.count)
             pairs = np.empty(((last - first) * _MOST_CANDIDATES, 2), np.int32)
             blocks.append(pairs[: _search(self._lists, records.rows, first, last, pairs)].copy())
-        self._count = records.count
         return np.concatenate(blocks)

@@ -1,7 +1,8 @@
 """The user's must-match, never-match and one-per-source rules, as codes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,16 @@ class Rules:
         for at, names in enumerate(self._rules):
             keys = zip(*(values[name] for name in names), strict=True)
             self._coded[first : first + count, at] = [self._codes[key] if all(key) else 0 for key in keys]
+
+    @contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """Values that get a code meanwhile are forgotten afterwards."""
+        count = len(self._codes)
+        try:
+            yield
+        finally:
+            while len(self._codes) > count:
+                self._codes.popitem()
 
     def of_rows(self, first: int, last: int) -> Ruled:
         coded, marks, keys = self._coded[first:last], len(self._options.never_match), len(self._options.must_match)

@@ -2,7 +2,8 @@
 
 import functools
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +97,12 @@ def _slot(vocabulary: Vocabulary, hashed: np.uint64) -> int:
 def _refill(vocabulary: Vocabulary, size: int) -> None:
     for number in range(1, size):
         vocabulary.slots[_slot(vocabulary, vocabulary.hashes[number])] = number
+
+
+@kernel
+def _forget_words(vocabulary: Vocabulary, first: int, size: int) -> None:
+    for number in range(size - 1, first - 1, -1):  # Newest first, so that no search meets a gap.
+        vocabulary.slots[_slot(vocabulary, vocabulary.hashes[number])] = 0
 
 
 @kernel
@@ -220,6 +227,16 @@ class Records:
         tokens = self.rows.tokens[first_token : self.rows.starts[self.count]["token"]]
         self._reserve(self.vocabulary_size + 2 * len(tokens))
         self.vocabulary_size = _number_tokens(tokens, hashes, self._vocabulary, self.vocabulary_size)
+
+    @contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """Records that are added meanwhile are forgotten afterwards, and so are their words."""
+        count, size = self.count, self.vocabulary_size
+        try:
+            yield
+        finally:
+            _forget_words(self._vocabulary, size, self.vocabulary_size)
+            self.count, self.vocabulary_size = count, size
 
     def expect(self, count: int) -> None:
         """Make room for `count` records like those so far, since growing copies them all."""
