@@ -111,6 +111,8 @@ def command(
     summary |= {"review_pairs": write_review(found.review(review_pairs), review)} if review else {}
     details: Summary = {"columns": {column["column"]: column["kind"] for column in found.columns()}}
     details |= {"set_aside": found.set_aside()} if found.set_aside() else {}
+    placeholders = {column["column"]: column["placeholders"] for column in found.columns() if "placeholders" in column}
+    details |= {"placeholders": placeholders} if placeholders else {}
     details |= {"paired_columns": found.joined_columns} if found.joined_columns else {}
     for first, second in found.unpaired_columns:
         details["note"] = (

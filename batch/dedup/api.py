@@ -21,6 +21,7 @@ from .options import Options
 from .resolution import CONFIDENCE, ENTITY_ID, Resolution
 from .steward.learning import corrected
 from .steward.sheet import read_answers
+from .steward.ties import Scored
 
 Method = Literal["tokens", "kcg", "snm"]
 
@@ -88,14 +89,10 @@ def resolve(
         return Resolution(frame, read, entity, matcher, None, answers)
     del text
     pairs = TokenIndex(matcher.records).new_pairs() if searched else NO_PAIRS
-    entity = matcher.resolve(pairs) if searched else matcher.cluster(NO_PAIRS, np.zeros(0, np.float32))
-    if not len(answers.pairs):
-        return Resolution(frame, read, entity, matcher, pairs, answers)
-    scored, together, apart = (
-        corrected(matcher, pairs, answers),
-        answers.pairs[answers.same],
-        answers.pairs[~answers.same],
-    )
+    scored = Scored(pairs, matcher.fit(pairs) if searched else np.zeros(0, np.float32))
+    if len(answers.pairs):
+        scored = corrected(matcher, scored, answers)
+    together, apart = answers.pairs[answers.same], answers.pairs[~answers.same]
     entity = matcher.cluster(scored.pairs, scored.bits - matcher.threshold_bits, together=together, apart=apart)
     return Resolution(frame, read, entity, matcher, scored, answers)
 

@@ -55,10 +55,10 @@ class Resolution:
         read: Unstacked,
         entity: Array,
         matcher: Matcher,
-        candidates: Array | Scored | None,
+        candidates: Scored | None,
         answers: Answers,
     ) -> None:
-        """`candidates` are None for the methods that learn nothing, and are scored when they are first needed."""
+        """`candidates` are None for the methods that learn nothing."""
         self.table, self.answers, self._matcher, self._candidates = table, answers, matcher, candidates
         #: Of a table stacked from several files: the columns that were read as one, and those that could not be.
         self.joined_columns, self.unpaired_columns = read.joined, read.unpaired
@@ -101,9 +101,7 @@ class Resolution:
 
     @cached_property
     def _ties(self) -> Ties:
-        scored = self.answers.pairs if self._candidates is None else self._candidates
-        if not isinstance(scored, Scored):
-            scored = Scored(scored, self._matcher.score(scored))
+        scored = self._candidates or Scored(self.answers.pairs, np.zeros(0, np.float32))
         return Ties(self._matcher, scored, self._first_rows)
 
     def confidence(self) -> pl.Series:
@@ -123,7 +121,7 @@ class Resolution:
             fields[field.label] = {"values": as_text(cells).to_list(), "level": LEVELS[levels[at]]}
             fields[field.label] |= {"bits": round(float(bits[at]), 1)} if self._learned else {}
         scores = matcher.score(pair)
-        if isinstance(self._candidates, Scored):  # Answers have corrected these.
+        if self._candidates:  # Answers may have corrected these.
             scores = np.append(self._candidates.bits[pair_keys(self._candidates.pairs) == pair_keys(pair)], scores)
         verdict: dict[str, Any] = {"same_entity": self.entity_ids[first] == self.entity_ids[second]}
         return verdict | self._likeness(scores[0]) | {"fields": fields}

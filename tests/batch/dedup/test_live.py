@@ -187,7 +187,7 @@ def test_retention_bounds_memory(monkeypatch):
     monkeypatch.setattr(live, "_MATURE_ARRIVALS", 400)
     index = LiveIndex(max_records=100)
     index.take(KEYS, cells(PEOPLE))
-    assert index._matcher.records.count < 300 and len(save(index, {})) <= 4
+    assert index._resolver.matcher.records.count < 300 and len(save(index, {})) <= 4
 
 
 def test_a_column_that_appears_late_is_used():

@@ -21,10 +21,10 @@ def test_a_look_up_finds_what_adding_would_and_leaves_no_trace():
     for each in (index, control):
         each.take(KEYS[:1000], cells(PEOPLE[:1000]), now_s=0)
         each.changes()
-    words = index._matcher.records.vocabulary_size
+    words = index._resolver.matcher.records.vocabulary_size
     found = index.match_many(cells(PEOPLE[1000:]), 500)
     assert found[:20] == list(map(index.match, ROWS[1000:1020]))
-    assert index.changes() == {} and index._matcher.records.vocabulary_size == words
+    assert index.changes() == {} and index._resolver.matcher.records.vocabulary_size == words
 
     known = {index.entity_of(key) for key in KEYS[:1000]}
     added = index.take(KEYS[1000:], cells(PEOPLE[1000:]), now_s=0)
