@@ -1,4 +1,4 @@
-"""A classifier that follows concept drift, its model format and its stores.
+"""Models that learn from a stream and follow its drifts, their format and their stores.
 
 Names load on first use, since numba and River take a while to import.
 """

@@ -1,6 +1,9 @@
+from .blends import Classifier as Classifier
+from .blends import Regressor as Regressor
 from .drift.detector import ParallelWindows as ParallelWindows
 from .estimators import SCVFDT as SCVFDT
 from .estimators import Forest as Forest
+from .learner import StreamLearner as StreamLearner
 from .serving.live import LiveModel as LiveModel
 from .serving.model import Model as Model
 from .serving.registry import read_model as read_model

@@ -1,135 +1,189 @@
-"""The learner as River classifiers."""
+"""The learner as River estimators: what they all share, and S-CVFDT alone. Threads may share an estimator."""
 
-from collections.abc import Hashable, Iterable
+import threading
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from river import base
 
+from ..core.errors import DriftmillError
 from ..core.jit.kernels import Array
 from .drift.events import Drift
-from .features.frames import (
-    GivenClasses,
-    as_frame,
-    as_series,
-    frame_with,
-    has_names,
-    likeliest,
-    predictions_like,
-    probabilities_like,
-)
-from .features.pipeline import refuse, unreadable, with_gaps
+from .features.frames import GivenClasses, as_frame, as_series, frame_with, has_names, label_text, predictions_like
+from .features.pipeline import with_gaps
+from .learner import StreamLearner
+from .memory.fitted import Fitted
+from .serving.answerer import Answerer, Event
 from .serving.model import Model
-from .settings import LearnerSettings, Leaves, Method, Splits
-from .tree.learner import Detector, Learner
-from .tree.one_row import Event, SingleRows
+from .settings import COLUMN_LISTS, LearnerSettings, Leaves, Method, Splits
+from .tree.learner import Detector
+from .tree.one_row import SingleRows
 
 Columns = Iterable[Hashable] | None
 _DEFAULTS = LearnerSettings()
+_STALEST = 500  # Rows, by which what a lone tree knows of its usual rows may lag when it answers a single one.
 
 
-class _Estimator(base.Classifier):
-    def __init__(self, drift_detector: Detector | None, **options: Any) -> None:
-        vars(self).update(options, drift_detector=drift_detector)  # River reads the parameters back by name.
-        options = {name: value.item() if isinstance(value, np.generic) else value for name, value in options.items()}
-        for kind in ("nominal", "numeric", "ignore"):
-            names = options[kind]
-            options[kind] = names if isinstance(names, str) else tuple(map(str, () if names is None else names))
-        self._learner = Learner(LearnerSettings(serve="tree", task="classification", **options), drift_detector)
-        self._given, self._single = GivenClasses(), SingleRows(self._learner)
-        self._drifts: list[Drift] = []
-        self._adapt()
+def _settings(parameters: Mapping[str, Any]) -> LearnerSettings:
+    options = {}
+    for name, value in parameters.items():
+        if name in COLUMN_LISTS and value is not None and not isinstance(value, str):
+            options[name] = tuple(map(str, value))
+        elif name in LearnerSettings.__struct_fields__ and value is not None:
+            options[name] = (
+                label_text(value) if name == "positive" else value.item() if isinstance(value, np.generic) else value
+            )
+    return LearnerSettings(**options)
 
-    @property
-    def classes(self) -> list[Any]:
-        return list(self._classes)
+
+class StreamEstimator:
+    def __init__(self, arguments: Mapping[str, Any], **fixed: str) -> None:
+        """`arguments` are the locals of a subclass's constructor."""
+        parameters = {name: value for name, value in arguments.items() if name not in ("self", "__class__")}
+        if not isinstance(delay := parameters.get("delay", 0), int | np.integer) or delay < 0:
+            raise DriftmillError(f"delay must be a number of rows, not {delay!r}")
+        vars(self).update(parameters)  # River reads them back by name.
+        self._given, self._drifts = GivenClasses(), list[Drift]()
+        self._start(StreamLearner(_settings(parameters | fixed), parameters.get("drift_detector")))
 
     @property
     def window(self) -> int:
-        """How many rows the training window holds."""
-        return self._learner.window
+        """How many rows the tree's training window holds."""
+        return self._tree.window
 
     @property
     def drifts(self) -> list[Drift]:
         """The drifts found so far."""
-        self._drifts += self._learner.drain_drifts()
-        return list(self._drifts)
-
-    def scores(self) -> dict[str, Any]:
-        """Accuracy, kappa, macro-F1, the confusion matrix and two baselines, over every row before it was learned."""
-        return self._learner.scores()
+        with self._lock:
+            self._drifts += self._tree.drain_drifts()
+            return list(self._drifts)
 
     def snapshot(self) -> Model:
         """The model as it is now, to store or to explain."""
-        return self._learner.snapshot()
+        with self._lock:
+            return self._learner.snapshot(profiled=False)
+
+    def learn_one(self, x: Event, y: Any, w: float = 1.0) -> None:
+        with self._lock:
+            row = self._single.learn(x, y, w)
+            if self._encoder is not self._tree.encoder:
+                self._given.note(self._tree.encoder.classes, [y])
+                self._adapt()
+            if row is not None and self._blends:
+                self._learner.remember_one(row)
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn the rows of a numpy array or a pandas or polars frame. If one is unusable, none is learned."""
+        with self._lock:
+            self._learn_many(X, y, w)
+
+    def predict_many(self, X: Any) -> Any:
+        with self._lock:
+            return self._answerer(fresh=True).predict_many(X)
+
+    def contributions(self, X: Any) -> Any:
+        """What each column adds to the probability of the predicted class, or to the predicted number."""
+        with self._lock:
+            return self._answerer(fresh=True).contributions(X)
+
+    def explain_one(self, x: Event) -> dict[str, float]:
+        """An event's contributions, the largest in size first."""
+        with self._lock:
+            return self._answerer(fresh=True).explain_one(x)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            learner, passing = self._learner, ("_lock", "_tree", "_single", "_encoder", "_live")
+            plain = {name: value for name, value in vars(self).items() if name not in passing}
+            fitted = learner.fitted and learner.fitted.to_bytes()
+            return plain | {"_learner": (learner.settings, learner.parts(), fitted)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        settings, parts, fitted = state["_learner"]
+        vars(self).update(state)
+        self._start(StreamLearner.restore(settings, parts, state.get("drift_detector")))
+        if fitted:
+            self._learner.adopt(Fitted.from_bytes(fitted))
+
+    def _start(self, learner: StreamLearner) -> None:
+        self._learner, self._tree, self._single = learner, learner.tree, SingleRows(learner.tree)
+        self._lock, self._blends = threading.RLock(), learner.settings.blends
+        learner.delay = int(getattr(self, "delay", 0))
+        self._adapt()
+
+    def _adapt(self) -> None:
+        self._encoder = self._tree.encoder
+        self._classes = [] if self._encoder.task == "regression" else self._given.of(self._encoder.classes)
+        self._answers = [*self._classes, None]
+        self._live: tuple[Answerer, Fitted | None, int] | None = None
+
+    def _answerer(self, fresh: bool = False) -> Answerer:
+        fitted = self._learner.fitted
+        if live := self._live:
+            age = 0 if fitted else self._tree.rows - live[2]
+            if live[1] is fitted and age <= (0 if fresh else min(live[2] // 8, _STALEST)):
+                return live[0]
+        self._live = self._learner.answerer(self._classes), fitted, self._tree.rows
+        return self._live[0]
+
+    def _learn_many(self, table: Any, labels: Any, weights: Any) -> tuple[Array, list[str]]:
+        learner, cells = self._learner, as_series(labels)
+        frame = as_frame(table) if has_names(table) else frame_with(table, list(self._encoder.by_name))
+        rows, skipped = learner.encode(frame, cells, None if weights is None else as_series(weights), strict=True)
+        predictions = with_gaps(learner.learn(rows), skipped, -1)
+        if self._tree.encoder.task != "regression":
+            self._given.note(self._tree.encoder.classes, labels, cells)
+        self._adapt()
+        return predictions, rows.classes
+
+
+class StreamClassifier(StreamEstimator, base.Classifier):
+    @property
+    def classes(self) -> list[Any]:
+        return list(self._classes)
+
+    def scores(self) -> dict[str, Any]:
+        """The tree's accuracy, kappa, macro-F1, confusion matrix and two baselines, on rows before it learned them."""
+        with self._lock:
+            return self._tree.scores()
 
     def debug_one(self, x: Event) -> str:
         """The first tree's path for a row."""
         return "\n".join(self.snapshot().path(x))
 
-    def learn_one(self, x: Event, y: Any, w: float = 1.0) -> None:
-        self._single.learn(x, y, w)
-        if self._encoder is not self._learner.encoder:
-            self._given.note(self._learner.encoder.classes, [y])
-            self._adapt()
-
     def predict_one(self, x: Event) -> Any:  # type: ignore[override]
-        return self._answers[self._single.predict(x)]
+        with self._lock:
+            if not self._blends and not self._learner.settings.threshold:
+                index = self._single.predict(x)
+                if not self._single.had_gaps:
+                    return self._answers[index]
+            return self._answerer().predict_one(x)
 
     def predict_proba_one(self, x: Event, **_: Any) -> dict[Any, float]:
-        return dict(zip(self._classes, self._single.probabilities(x), strict=True))
-
-    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """Learn the rows of a numpy array or a pandas or polars frame. If one is unusable, none is learned."""
-        self._learn_many(X, y, w)
-
-    def predict_then_learn(self, X: Any, y: Any) -> Any:
-        """As `learn_many`, and return each row's prediction from before it was learned."""
-        predictions, classes = self._learn_many(X, y, None)
-        return predictions_like(X, predictions, self._given.of(classes))
-
-    def predict_many(self, X: Any) -> Any:
-        return predictions_like(X, likeliest(self._probabilities(X)), self._classes)
+        with self._lock:
+            if not self._blends:
+                shares = self._single.probabilities(x)
+                if not self._single.had_gaps:
+                    return dict(zip(self._classes, shares, strict=True))
+            return self._answerer().predict_proba_one(x)
 
     def predict_proba_many(self, X: Any) -> Any:
-        return probabilities_like(X, self._probabilities(X), self._classes)
+        with self._lock:
+            return self._answerer(fresh=True).predict_proba_many(X)
+
+    def predict_then_learn(self, X: Any, y: Any) -> Any:
+        """As `learn_many`, and return the tree's prediction for each row from before it was learned."""
+        with self._lock:
+            predictions, classes = self._learn_many(X, y, None)
+            return predictions_like(X, predictions, self._given.of(classes))
 
     @property
     def _multiclass(self) -> bool:
         return True
 
-    def __getstate__(self) -> dict[str, Any]:
-        plain = {name: value for name, value in vars(self).items() if name not in ("_single", "_encoder")}
-        return plain | {"_learner": (self._learner.settings, self._learner.parts())}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        settings, parts = state["_learner"]
-        vars(self).update(state, _learner=Learner.restore(settings, parts, state["drift_detector"]))
-        self._single = SingleRows(self._learner)
-        self._adapt()
-
-    def _learn_many(self, table: Any, labels: Any, weights: Any) -> tuple[Array, list[str]]:
-        learner, cells = self._learner, as_series(labels)
-        frame = as_frame(table) if has_names(table) else frame_with(table, list(learner.encoder.by_name))
-        rows, skipped = learner.encode(frame, cells, None if weights is None else as_series(weights), strict=True)
-        predictions = with_gaps(learner.predict_then_learn(rows), skipped, -1)
-        self._given.note(learner.encoder.classes, labels, cells)
-        self._adapt()
-        return predictions, rows.classes
-
-    def _probabilities(self, table: Any) -> Array:
-        encoder = self._learner.encoder
-        values, unsound = encoder.read(frame_with(table, list(encoder.by_name)))
-        refuse(unreadable(unsound))
-        return self._learner.engine.probabilities(values, len(self._classes))
-
-    def _adapt(self) -> None:
-        self._encoder = self._learner.encoder
-        self._classes = self._given.of(self._encoder.classes)
-        self._answers = [*self._classes, None]
-
-
-class SCVFDT(_Estimator):
+class SCVFDT(StreamClassifier):
     """A decision tree that follows concept drift (S-CVFDT; Lu, Zhang, Tan and Ji 2016).
 
     The tree is kept true to a window of recent rows, which shrinks at a drift and grows in calm. A split that
@@ -180,11 +234,10 @@ class SCVFDT(_Estimator):
         ignore: Columns = None,
         drift_detector: Detector | None = None,
     ) -> None:
-        rules = {"method": method, "leaves": leaves, "splits": splits, "max_window": max_window, "memory_mb": memory_mb}
-        super().__init__(drift_detector, nominal=nominal, numeric=numeric, ignore=ignore, **rules)
+        super().__init__(locals(), serve="tree", task="classification")
 
 
-class Forest(_Estimator):
+class Forest(StreamClassifier):
     """S-CVFDT trees that vote, each weighed by how well it has done of late.
 
     The first tree sees everything, and each other one a sample of the rows and columns. At a drift, the least
@@ -218,6 +271,4 @@ class Forest(_Estimator):
         ignore: Columns = None,
         drift_detector: Detector | None = None,
     ) -> None:
-        rules = {"method": method, "leaves": leaves, "splits": splits, "max_window": max_window, "memory_mb": memory_mb}
-        forest = {"trees": trees, "seed": seed or 0, "threads": threads}
-        super().__init__(drift_detector, nominal=nominal, numeric=numeric, ignore=ignore, **rules, **forest)
+        super().__init__(locals(), serve="tree", task="classification")

@@ -17,7 +17,7 @@ Serve = Literal["blend", "tree"]
 Task = Literal["auto", "classification", "regression"]
 
 _CHOICES = {"serve": Serve, "task": Task, "method": Method, "leaves": Leaves, "splits": Splits}
-_COLUMN_LISTS = ("nominal", "numeric", "ignore", "use", "keys")
+COLUMN_LISTS = ("nominal", "numeric", "ignore", "use", "keys")
 _DECISIONS = ("threshold", "target_precision", "target_recall")
 _RANGES = {
     "trees": (1, MAX_TREES),
@@ -84,7 +84,7 @@ class LearnerSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
             value = getattr(self, name)
             if not isinstance(value, int) or not low <= value <= high:
                 raise DriftmillError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}")
-        for name in _COLUMN_LISTS:
+        for name in COLUMN_LISTS:
             if isinstance(getattr(self, name), str):
                 raise DriftmillError(f"{name} takes a list of column names")
         decisions = {name: value for name in _DECISIONS if (value := getattr(self, name)) is not None}
@@ -93,6 +93,8 @@ class LearnerSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
         for name, value in decisions.items():
             if not isinstance(value, int | float) or not 0 < value <= 1:
                 raise DriftmillError(f"{name} must be above 0 and at most 1, not {value!r}")
+        if decisions.keys() - {"threshold"} and not self.blends:
+            raise DriftmillError(f"{min(decisions)} needs the blend; with the tree alone, give a threshold")
         if both := set(self.nominal) & set(self.numeric):
             raise DriftmillError(f"column {min(both)!r} cannot be both nominal and numeric")
 

@@ -86,20 +86,19 @@ def path(model: Document, tree: int, values: Sequence[float]) -> list[str]:
     return [*steps, _verdict(model, node)]
 
 
-def importance(model: Document) -> dict[str, float]:
-    """Each attribute's share of the information that the splits gain on the window, the largest first."""
+def gains(model: Document) -> Array:
+    """The information that each column's splits gain on the window."""
 
     def entropy(counts: Array) -> float:
         seen = counts[counts > 0]
         return float(-seen @ np.log(seen / seen.sum()))
 
-    gains = np.zeros(len(model.columns))
+    gained = np.zeros(len(model.columns))
     for tree in model.trees:
         counts = [_counts(node) for node in tree.nodes]
         for at, node in reversed(list(enumerate(tree.nodes))):
             if node.left:
                 left, right = counts[node.left : node.left + 2]
                 counts[at] = left + right
-                gains[node.column] += max(entropy(counts[at]) - entropy(left) - entropy(right), 0)
-    shares = gains / (gains.sum() or 1)
-    return {model.columns[column].name: float(shares[column]) for column in np.argsort(-shares, kind="stable")}
+                gained[node.column] += max(entropy(counts[at]) - entropy(left) - entropy(right), 0)
+    return gained

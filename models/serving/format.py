@@ -3,7 +3,7 @@
 import gzip
 import math
 import zlib
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -13,20 +13,23 @@ from ...formats.values.cells import text_of
 from ..features.cells import ANY_UNIT
 from ..features.columns import SourceColumn
 from ..features.encoder import Encoder, SettledTask
+from ..features.monitor import Profile
 from ..settings import MAX_CLASSES, MAX_COLUMNS, MAX_TREES
 from ..tree.kernels.arrays import TREE_VOTES
 from ..tree.memory_plan import CATEGORY_SLOTS
+from .checks import LARGEST_WEIGHT, check_background, check_blend, require
+from .members import Background, Blend, Decision
 
 FORMAT = "driftmill-model"
 VERSION = 2
 _LARGEST_JSON = 1 << 29
-_LARGEST_WEIGHT = 1e12
+_ARRAY_TYPES = ("float32", "float64", "int32", "uint8", "bool")
 
 Index = Annotated[int, msgspec.Meta(ge=0)]
 Code = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 
 
-class Column(msgspec.Struct, frozen=True, gc=False):
+class ScaledColumn(msgspec.Struct, frozen=True, gc=False):
     name: str
     nominal: bool
     mean: float
@@ -53,7 +56,7 @@ class Node(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     weights: bytes = b""  # [the tree's column or bias, class]
 
 
-class Tree(msgspec.Struct, frozen=True):
+class StoredTree(msgspec.Struct, frozen=True):
     columns: list[Index]
     nodes: Annotated[list[Node], msgspec.Meta(min_length=1, max_length=1 << 15)]
 
@@ -67,16 +70,36 @@ class Document(_Header, frozen=True):
     rows: Index
     classes: Annotated[list[str | int | bool], msgspec.Meta(max_length=MAX_CLASSES)]
     majority: Index
-    columns: Annotated[list[Column], msgspec.Meta(max_length=MAX_COLUMNS)]
-    slow: bytes  # [column or bias, class]
-    fast: bytes
-    centres: bytes
-    category_slots: Annotated[int, msgspec.Meta(ge=0, le=CATEGORY_SLOTS)]
-    categories: list[Category]
-    trust: list[float]
-    trees: Annotated[list[Tree], msgspec.Meta(min_length=1, max_length=MAX_TREES)]
+    columns: Annotated[list[ScaledColumn], msgspec.Meta(max_length=MAX_COLUMNS)]
+    slow: bytes = b""  # [column or bias, class]
+    fast: bytes = b""
+    centres: bytes = b""
+    category_slots: Annotated[int, msgspec.Meta(ge=0, le=CATEGORY_SLOTS)] = 0
+    categories: list[Category] = []
+    trust: list[float] = []
+    trees: Annotated[list[StoredTree], msgspec.Meta(max_length=MAX_TREES)] = []
     sources: Annotated[list[SourceColumn], msgspec.Meta(max_length=MAX_COLUMNS)] = []  # Format 1 has none.
     task: SettledTask = "classification"
+    blend: Blend | None = None
+    background: Background | None = None
+    decision: Decision | None = None
+    profile: Profile | None = None
+
+
+class _StoredArray(msgspec.Struct, frozen=True):
+    type: str
+    shape: list[Index]
+    data: bytes
+
+
+def _store_array(array: Any) -> _StoredArray:
+    return _StoredArray(array.dtype.name, list(array.shape), array.astype(array.dtype.newbyteorder("<")).tobytes())
+
+
+def _load_array(_: type, stored: Any) -> Any:
+    array = msgspec.convert(stored, _StoredArray)
+    require(array.type in _ARRAY_TYPES, f"an array cannot be of type {array.type!r}")
+    return np.frombuffer(array.data, np.dtype(array.type).newbyteorder("<")).reshape(array.shape).astype(array.type)
 
 
 def encoder_of(document: Document) -> Encoder:
@@ -90,7 +113,7 @@ def encoder_of(document: Document) -> Encoder:
 
 
 def encode(document: Document) -> bytes:
-    return gzip.compress(msgspec.json.encode(document), compresslevel=1, mtime=0)
+    return gzip.compress(msgspec.json.encode(document, enc_hook=_store_array), compresslevel=1, mtime=0)
 
 
 def decode(data: bytes, what: str) -> Document:
@@ -103,12 +126,12 @@ def decode(data: bytes, what: str) -> Document:
         if not stream.eof:
             raise ValueError("it ends early" if len(text) < _LARGEST_JSON else "it is over the limit of 512 MB")
         header = msgspec.json.decode(text, type=_Header)
-        _require(header.format == FORMAT, "it is not a driftmill model")
+        require(header.format == FORMAT, "it is not a driftmill model")
         if not 1 <= header.version <= VERSION:
             raise DriftmillError(
                 f"{what} has format {header.version} and this release reads {VERSION}; upgrade driftmill"
             )
-        document = msgspec.json.decode(text, type=Document)
+        document = msgspec.json.decode(text, type=Document, dec_hook=_load_array)
         _check(document)
     except DriftmillError:
         raise
@@ -117,40 +140,50 @@ def decode(data: bytes, what: str) -> Document:
     return document
 
 
-def _require(holds: bool, problem: str) -> None:
-    if not holds:
-        raise ValueError(problem)
-
-
-def _check_floats(name: str, arrays: list[bytes], length: int, lowest: float = -_LARGEST_WEIGHT) -> None:
-    _require(all(len(array) == 4 * length for array in arrays), f"{name} has the wrong length")
+def _check_floats(name: str, arrays: list[bytes], length: int, lowest: float = -LARGEST_WEIGHT) -> None:
+    require(all(len(array) == 4 * length for array in arrays), f"{name} has the wrong length")
     floats = np.frombuffer(b"".join(arrays), "<f4")
-    _require(bool(((floats >= lowest) & (floats <= _LARGEST_WEIGHT)).all()), f"{name} is out of range")
+    require(bool(((floats >= lowest) & (floats <= LARGEST_WEIGHT)).all()), f"{name} is out of range")
 
 
 def _check(document: Document) -> None:
-    columns, classes, slots = len(document.columns), len(document.classes), document.category_slots
-    _require(document.majority < max(classes, 1), "majority is no class")
+    columns, classes = len(document.columns), len(document.classes)
+    require(document.majority < max(classes, 1), "majority is no class")
     encoder = encoder_of(document)
-    _require(len(encoder.by_name) == len(encoder.columns), "a column is named twice")
-    _require(sum(each.width for each in encoder.columns) == columns, "the sources do not give the columns")
-    _require(encoder.nominal.tolist() == [each.nominal for each in document.columns], "a column has the wrong kind")
-    _require(all(math.isfinite(column.mean * column.scale) for column in document.columns), "a scale is out of range")
-    _require(len(document.trust) == TREE_VOTES + 2 * len(document.trees), "trust has the wrong length")
-    _require(all(abs(trust) <= _LARGEST_WEIGHT for trust in document.trust), "trust is out of range")
+    require(len(encoder.by_name) == len(encoder.columns), "a column is named twice")
+    require(sum(each.width for each in encoder.columns) == columns, "the sources do not give the columns")
+    require(encoder.nominal.tolist() == [each.nominal for each in document.columns], "a column has the wrong kind")
+    require(all(math.isfinite(column.mean * column.scale) for column in document.columns), "a scale is out of range")
+    if document.blend:
+        check_blend(document.blend, columns, classes)
+    if document.background:
+        check_background(document.background, columns, classes)
+    require(not document.decision or 0 <= document.decision.positive < classes, "positive is no class")
+    if document.task == "regression" and not classes:
+        require(not document.trees, "a model for regression has no trees")
+    else:
+        require(classes or not (document.blend or document.background), "there are no classes")
+        _check_trees(document, columns, classes)
+
+
+def _check_trees(document: Document, columns: int, classes: int) -> None:
+    slots = document.category_slots
+    require(document.trees, "there is no tree")
+    require(len(document.trust) == TREE_VOTES + 2 * len(document.trees), "trust has the wrong length")
+    require(all(abs(trust) <= LARGEST_WEIGHT for trust in document.trust), "trust is out of range")
     _check_floats("slow, fast or centres", [document.slow, document.fast, document.centres], (columns + 1) * classes)
     if any(column.nominal for column in document.columns):
-        _require(slots >= 4 and slots.bit_count() == 1, "category_slots is no power of two")
-    _require(all(each.column < columns and each.slot < slots for each in document.categories), "a category is astray")
+        require(slots >= 4 and slots.bit_count() == 1, "category_slots is no power of two")
+    require(all(each.column < columns and each.slot < slots for each in document.categories), "a category is astray")
     _check_floats("a category's weights", [category.weights for category in document.categories], classes)
     for tree in document.trees:
-        _require(all(column < columns for column in tree.columns), "a tree has an unknown column")
+        require(all(column < columns for column in tree.columns), "a tree has an unknown column")
         splits = {at: node for at, node in enumerate(tree.nodes) if node.left}
         children = sorted(node.left + side for node in splits.values() for side in (0, 1))
-        _require(children == list(range(1, len(tree.nodes))), "a tree's nodes do not form a tree")
+        require(children == list(range(1, len(tree.nodes))), "a tree's nodes do not form a tree")
         for at, node in splits.items():
-            _require(node.left > at and 0 <= node.column < columns, "a split is astray")
-            _require((node.at_most is None) != (node.category is None), "a split needs one test")
+            require(node.left > at and 0 <= node.column < columns, "a split is astray")
+            require((node.at_most is None) != (node.category is None), "a split needs one test")
         leaves = [node for node in tree.nodes if not node.left]
         _check_floats("a leaf's counts", [leaf.counts for leaf in leaves], classes, lowest=0)
         _check_floats("a leaf's weights", [leaf.weights for leaf in leaves], (len(tree.columns) + 1) * classes)

@@ -1,38 +1,48 @@
 """A published model."""
 
 import functools
-import threading
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from ...core.errors import DriftmillError
 from ...core.jit.kernels import Array
-from ..features.cells import Label
-from ..features.frames import as_row, frame_with, likeliest, predictions_like, probabilities_like
-from ..features.pipeline import Rejected, refuse, unreadable
-from ..tree.kernels.arrays import Batch
+from ..features.monitor import Profile
 from ..tree.snapshot import build_scorer
 from . import explain, format
-from .predict import Scorer, row_probabilities
+from .answerer import Answerer, Event
+from .predictor import Predictor
+
+PROFILED_ROWS = 9600
+_MEMBERS = ("shares", "tree", "boosted", "net")
 
 
-class Model:
+def _predictor_of(document: format.Document) -> Predictor:
+    tree = build_scorer(document) if document.trees else None
+    return Predictor(tree, document.blend, len(document.columns), len(document.classes))
+
+
+class Model(Answerer):
     """A snapshot of a learner. It never changes, and threads may share it."""
 
-    def __init__(self, content: format.Document) -> None:
-        self._document = content
-        self._scratch_lock = threading.Lock()
-        self.classes: list[Label] = content.classes
-        self.encoder = format.encoder_of(content)
-        self.columns = list(self.encoder.by_name)
+    def __init__(self, document: format.Document) -> None:
+        super().__init__(
+            format.encoder_of(document),
+            document.classes,
+            document.background,
+            document.decision,
+            functools.partial(_predictor_of, document),
+        )
+        self.document = document
         self.numeric = [column.name for column in self.encoder.columns if column.kind == "number"]
-        self.rows = content.rows
+        self.rows = document.rows
         """How many rows had been learned."""
-        self.majority = content.majority
+        self.majority = document.majority
         """The index of the commonest class among them."""
+        self.profile = document.profile
+        """What the training rows were like, if a job made the model."""
 
     @classmethod
     def from_bytes(cls, data: bytes, what: str = "the model") -> Self:
@@ -40,67 +50,56 @@ class Model:
         return cls(format.decode(data, what))
 
     def to_bytes(self) -> bytes:
-        return format.encode(self._document)
+        return format.encode(self.document)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_bytes, (self.to_bytes(),)
 
-    def predict_proba(self, frame: pl.DataFrame) -> tuple[Array, Rejected]:
-        """Probabilities as `[row, class]`, and the rows with a date that could be read in two ways."""
-        values, unsound = self.encoder.read(frame)
-        with self._scratch_lock:
-            return self._scorer.probabilities(values, len(self.classes)), unreadable(unsound)
+    def profiled(self, values: Array) -> "Model":
+        """With a profile of these training rows, for a job to compare served events with."""
+        values = values[-PROFILED_ROWS:]
+        said = self._predictor.said(values)
+        profile = Profile.of(self.encoder, values, said[:, 0] if said.size else None)
+        return Model(replace(self.document, profile=profile))
 
-    def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Label, float]:
-        values, unsound = self.encoder.read_row(as_row(x))
-        for _, reason in unreadable(unsound) if unsound else ():
-            raise DriftmillError(reason)
-        with self._scratch_lock:
-            self._row.values[0] = values
-            self._scorer.score(self._row, 1)
-            return dict(zip(self.classes, row_probabilities(self._row, len(self.classes)), strict=True))
-
-    def predict_one(self, x: Mapping[str, Any]) -> Label | None:
-        shares = self.predict_proba_one(x)
-        return max(shares, key=shares.__getitem__, default=None)
-
-    def predict_many(self, X: Any) -> Any:
-        return predictions_like(X, likeliest(self._probabilities(X)), self.classes)
-
-    def predict_proba_many(self, X: Any) -> Any:
-        return probabilities_like(X, self._probabilities(X), self.classes)
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each member's weight in the blend."""
+        blend = self.document.blend
+        return dict(zip(_MEMBERS, blend.weights.tolist(), strict=True)) if blend else {"tree": 1.0}
 
     def class_indices(self, labels: pl.Series) -> Array:
         """Each label's index in `classes`, or -1."""
         return self.encoder.read_labels(labels)
 
+    def importance(self) -> dict[str, float]:
+        """Each column's share, the largest first.
+
+        In a blend it is of the size of the contributions to typical rows, and in a tree of what its splits gain.
+        """
+        if self.document.blend and (background := self.document.background):
+            sizes = background.weights @ np.abs(self._credit_by_answer(background.values)).sum(axis=2)
+        else:
+            sizes = np.bincount(self.encoder.sources, explain.gains(self.document), len(self.columns))
+        shares = sizes / (sizes.sum() or 1)
+        return {self.columns[column]: float(shares[column]) for column in np.argsort(-shares, kind="stable")}
+
     def to_text(self, tree: int = 0) -> str:
-        return explain.text(self._document, tree)
+        return explain.text(self._with_trees, tree)
 
     def to_graphviz(self, tree: int = 0) -> str:
-        return explain.graphviz(self._document, tree)
+        return explain.graphviz(self._with_trees, tree)
 
     def outline(self, max_depth: int, tree: int = 0) -> dict[str, Any]:
         """The top of a tree as nested `{name, rows, children}`."""
-        return explain.outline(self._document, tree, max_depth)
+        return explain.outline(self._with_trees, tree, max_depth)
 
-    def importance(self) -> dict[str, float]:
-        """Each attribute's share of the information gained by all splits, the largest first."""
-        return explain.importance(self._document)
-
-    def path(self, x: Mapping[str, Any], tree: int = 0) -> list[str]:
+    def path(self, x: Event, tree: int = 0) -> list[str]:
         """The tests that lead a row to its leaf, and then what the leaf holds."""
-        return explain.path(self._document, tree, self.encoder.read_row(as_row(x))[0])
+        return explain.path(self._with_trees, tree, self._read(x))
 
-    def _probabilities(self, table: Any) -> Array:
-        shares, rejected = self.predict_proba(frame_with(table, self.columns))
-        refuse(rejected)
-        return shares
-
-    @functools.cached_property
-    def _scorer(self) -> Scorer:
-        return build_scorer(self._document)
-
-    @functools.cached_property
-    def _row(self) -> Batch:
-        return self._scorer.batch(np.empty((1, len(self.encoder.sources))))
+    @property
+    def _with_trees(self) -> format.Document:
+        if not self.document.trees:
+            raise DriftmillError("a model for regression has no S-CVFDT tree to show; see its contributions")
+        return self.document

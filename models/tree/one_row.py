@@ -27,15 +27,18 @@ class SingleRows:
         self._learner, self._pipeline = learner, learner.pipeline
         self._keys: dict[str, Hashable] = {}  # The key of each column whose name is not its key.
         self._encoder: Encoder | None = None
+        self.had_gaps = False
+        """Whether the row last predicted lacked a value."""
 
     def predict(self, x: Event) -> int:
         """The index of the likeliest class, or -1."""
         if self._encoder is not self._learner.encoder:
             self._adapt()
         try:
-            self._values[:] = self._pack(*self._cells(x))
+            self._values[:] = self._pack(*(values := self._cells(x)))
         except _UNUSUAL:
-            self._values[:] = self._pack(*self._learner.encoder.read_row(self._as_row(x))[0])
+            self._values[:] = self._pack(*(values := self._learner.encoder.read_row(self._as_row(x))[0]))
+        self.had_gaps = sum(values) * 0 != 0
         self._predict()
         return self._prediction[0]
 

@@ -9,7 +9,7 @@ from ...core.jit.simd import WIDTH
 from ..features.cells import label_of
 from ..features.encoder import Encoder
 from ..serving import format
-from ..serving.format import Category, Column, Document, Node
+from ..serving.format import Category, Document, Node, ScaledColumn
 from ..serving.predict import Scorer
 from .checkpoint import compact
 from .kernels.arrays import FAST, NO_EDGE, NOWHERE, SLOW, Tree
@@ -47,7 +47,7 @@ def describe(scorer: Scorer, encoder: Encoder, names: CategoryNames) -> Document
         classes=[label_of(text) for text in encoder.classes],
         majority=scorer.state.scoreboard.majority,
         columns=[
-            Column(name, nominal, mean, scale)
+            ScaledColumn(name, nominal, mean, scale)
             for name, nominal, mean, scale in zip(encoder.names, encoder.nominal.tolist(), *scaling, strict=False)
         ],
         slow=_by_class(experts.linear[SLOW], classes)[inputs].tobytes(),
@@ -65,7 +65,7 @@ def describe(scorer: Scorer, encoder: Encoder, names: CategoryNames) -> Document
     )
 
 
-def _describe_tree(tree: Tree, encoder: Encoder, names: CategoryNames) -> format.Tree:
+def _describe_tree(tree: Tree, encoder: Encoder, names: CategoryNames) -> format.StoredTree:
     columns, classes = len(encoder.features), len(encoder.classes)
     order, nodes = compact(tree, len(tree.nodes), alternates=False)
     order, nodes = np.delete(order, NOWHERE), np.delete(nodes, NOWHERE)
@@ -81,7 +81,7 @@ def _describe_tree(tree: Tree, encoder: Encoder, names: CategoryNames) -> format
             described.append(Node(rows, left - 1, column, category=int(high), name=name))
         else:
             described.append(Node(rows, left - 1, column, at_most=high))
-    return format.Tree(tree.columns[known].tolist(), described)
+    return format.StoredTree(tree.columns[known].tolist(), described)
 
 
 def build_scorer(model: Document) -> Scorer:
@@ -102,7 +102,7 @@ def build_scorer(model: Document) -> Scorer:
     return Scorer(state, [_build_tree(tree, number, layout, classes) for number, tree in enumerate(model.trees)])
 
 
-def _build_tree(model: format.Tree, number: int, layout: Layout, classes: int) -> Tree:
+def _build_tree(model: format.StoredTree, number: int, layout: Layout, classes: int) -> Tree:
     tree = new_tree(layout._replace(nodes=len(model.nodes)), number, np.array(model.columns, np.uint16))
     tree.nodes["left"], tree.nodes["column"] = zip(
         *((node.left, max(node.column, 0)) for node in model.nodes), strict=True

@@ -98,7 +98,7 @@ def test_any_edit_of_the_document_is_refused_or_safe(data):
 
 def test_a_newer_format_asks_for_an_upgrade():
     with pytest.raises(DriftmillError, match="upgrade"):
-        Model.from_bytes(gzip.compress(b'{"format": "driftmill-model", "version": 2}'))
+        Model.from_bytes(gzip.compress(b'{"format": "driftmill-model", "version": 3}'))
 
 
 def test_explanations_show_the_rule():

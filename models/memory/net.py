@@ -1,0 +1,165 @@
+"""The small net: its inputs, and which rows it is trained on."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from ...core.jit.kernels import Array
+from ...core.jit.structs import zero_lanes
+from ..serving.blend import in_lanes, net_arrays
+from ..serving.kernels import CLIP
+from ..serving.members import UNKNOWN, Lookup, Net
+from .descent import Descent, descend
+from .examples import Examples
+
+
+class Recipe(NamedTuple):
+    rate: float
+    memory: int
+    """What is served is the average of the weights over about so many steps."""
+    replays: int
+    """Steps on earlier rows, for each new one."""
+    recent_replays: int
+    """Those of them that are drawn from the last few thousand."""
+    bins: int
+    """For each number, beside its value. A number to predict repays the finer detail, and a class does not."""
+
+
+FOR_CLASSES = Recipe(rate=0.01, memory=4000, replays=7, recent_replays=3, bins=0)
+FOR_NUMBERS = Recipe(rate=0.02, memory=1500, replays=14, recent_replays=7, bins=32)
+_UNITS = 128
+_DECAY = 2e-4
+_FIRST_SIZE = 0.4  # Of the random weights, relative to those that would keep the variance from layer to layer.
+_RECENT = 5000
+_FIRST_PASSES = 5
+_FEWEST_FIRST_STEPS = 20_000
+_SAMPLE = 2000
+_MOST_CATEGORIES = 2048
+_MOST_WHITENED = 128
+_MOST_BINNED = 32
+_HUGE = 1e150  # Its square would overflow.
+_HEAVIEST = 10.0  # The most that one row's weight may lengthen a step.
+
+
+class Trainee(msgspec.Struct, frozen=True):
+    """A net in training."""
+
+    net: Net
+    """The running average of the weights, which is what is served."""
+    hidden: Array
+    output: Array
+    base: Array
+    whitener: Array
+    steps: int
+
+
+def _recipe(classes: int) -> Recipe:
+    return FOR_CLASSES if classes else FOR_NUMBERS
+
+
+def _lookup(examples: Examples, nominal: Array, bins: dict[int, Array]) -> Lookup:
+    """The given bins, and the commonest categories of all columns together."""
+    coded = np.flatnonzero(nominal).tolist()
+    counted = [np.unique(codes[np.isfinite(codes)], return_counts=True) for codes in examples.values.T[coded]]
+    counts = np.sort(np.concatenate([[1], *(counts for _, counts in counted)]))
+    too_few = counts[-_MOST_CATEGORIES] if len(counts) > _MOST_CATEGORIES else 1
+    edges = [*bins.values(), *(codes[counts > too_few] for codes, counts in counted)]
+    return Lookup.of([*bins, *coded], [False] * len(bins) + [True] * len(coded), edges)
+
+
+def new_net(examples: Examples, nominal: Array, classes: int, random: np.random.Generator) -> Trainee:
+    """An untrained net, scaled to these rows. With no classes, it predicts a number."""
+    sample = examples.sample(_SAMPLE)
+    sample[np.abs(sample) > _HUGE] = np.nan
+    present = ~np.isnan(sample)
+    filled, counts = np.where(present, sample, 0), np.maximum(present.sum(axis=1), 1)
+    # A column that is mostly 0 or missing, such as a word, is not centred. So it costs nothing where it is absent.
+    sparse = (np.count_nonzero(filled, axis=1) < sample.shape[1] / 4) | ((filled == 0) | (filled == 1)).all(axis=1)
+    mean = np.where(sparse, 0, filled.sum(axis=1) / counts)
+    centred = np.where(present, filled - mean[:, None], 0)
+    spread = np.sqrt((centred**2).sum(axis=1) / np.maximum(np.count_nonzero(centred, axis=1), 1))
+    scale = 1 / np.where(spread > 1e-12 * np.abs(mean) + 1 / _HUGE, spread, np.maximum(np.abs(mean), 1))
+    dense = np.flatnonzero(~nominal & ~sparse)
+    numeric = np.concatenate([dense, np.flatnonzero(~nominal & sparse)])
+
+    # Steps are taken as if the inputs were whitened, which finds small differences between columns that move together.
+    standard = (centred * scale[:, None])[dense[:_MOST_WHITENED]].clip(-CLIP, CLIP)
+    variances, axes = np.linalg.eigh(standard @ standard.T / sample.shape[1])
+    variances = variances + 1e-3 + len(standard) / sample.shape[1]
+
+    quantiles, bins = np.linspace(0, 1, _recipe(classes).bins, endpoint=False)[1:], {}
+    for column in dense.tolist() if len(dense) <= _MOST_BINNED and len(quantiles) else []:
+        ordered = np.sort(sample[column, present[column]])
+        bins[column] = np.append(np.unique(ordered[(quantiles * len(ordered)).astype(int)]), np.finfo(float).max)
+    lookup, units = _lookup(examples, nominal, bins), _UNITS
+    active = np.count_nonzero(centred[numeric]) / sample.shape[1] + len(lookup.columns) + 1
+    hidden = random.standard_normal((len(numeric) + len(lookup.edges) + 1, units), np.float32) * np.float32(
+        _FIRST_SIZE * active**-0.5
+    )
+    hidden[: len(standard)] = (axes / np.sqrt(variances)) @ axes.T @ hidden[: len(standard)]
+    hidden[len(numeric) : -1] = 0
+    output = random.standard_normal((max(classes, 1), units), np.float32) * np.float32(_FIRST_SIZE * units**-0.5)
+    base = np.zeros(len(output), np.float32)
+    if classes:
+        base[:] = np.log(
+            np.bincount(examples.labels.astype(np.intp), examples.weights, classes) / examples.weights.sum() + 1e-4
+        )
+    net = Net(numeric.astype(np.int32), mean[numeric], scale[numeric], lookup, hidden, output, base)
+    return Trainee(net, hidden, output, base, (axes / variances) @ axes.T, steps=0)
+
+
+def with_new_categories(trainee: Trainee, examples: Examples) -> Trainee:
+    """A category that has become common gets weights, and one that has become rare loses them."""
+    net, old = trainee.net, trainee.net.lookup
+    if not old.exact.any():
+        return trainee
+    spans = {
+        column: (start, stop - 1)
+        for column, start, stop in zip(old.columns.tolist(), old.starts, old.starts[1:], strict=False)
+    }
+    bins = {column: old.edges[slice(*spans[column])] for column in old.columns[~old.exact].tolist()}
+    nominal = np.isin(np.arange(examples.values.shape[1]), old.columns[old.exact])
+    new, sources = _lookup(examples, nominal, bins), [np.arange(len(net.numeric))]
+    for column, start, stop in zip(new.columns.tolist(), new.starts, new.starts[1:], strict=False):
+        first, other = spans[column]
+        places = first + np.searchsorted(old.edges[first:other], new.edges[start:stop])
+        sources.append(len(net.numeric) + np.where(old.edges[places] == new.edges[start:stop], places, other))
+    rows = np.append(np.concatenate(sources), -1)
+    return replace(trainee, net=replace(net, lookup=new, hidden=net.hidden[rows]), hidden=trainee.hidden[rows])
+
+
+def _schedule(rows: int, fresh: int, recipe: Recipe, random: np.random.Generator) -> Array:
+    """The rows to step on: each of the last `fresh` ones in turn, and between them rows drawn from those before."""
+    ends, turns = np.arange(rows - fresh, rows)[:, None] + 1, np.arange(recipe.replays + 1)
+    reach = np.where(turns <= recipe.recent_replays, np.minimum(ends, _RECENT), ends) * (turns > 0)
+    return (ends - 1 - (random.random(reach.shape) * reach).astype(np.int64)).ravel()
+
+
+def train(trainee: Trainee, examples: Examples, classes: int, fresh: int, random: np.random.Generator) -> Trainee:
+    """Learn the last `fresh` rows. An untrained net goes over all of them first."""
+    recipe, rows = _recipe(classes), len(examples)
+    first = 0 if trainee.steps else max(_FIRST_PASSES * rows, min(_FEWEST_FIRST_STEPS, 40 * rows))
+    steps = np.concatenate([random.integers(rows, size=first), _schedule(rows, min(fresh, rows), recipe, random)])
+    net, descent = trainee.net, Descent()
+    more = max(classes, 1) - len(net.base)  # A new class starts out unlikely.
+    output, mean_output = (np.vstack([each, np.zeros((more, each.shape[1]))]) for each in (trainee.output, net.output))
+    descent.base, descent.mean_base = (
+        np.append(each, np.full(more, each.min() - 1)) for each in (trainee.base, net.base)
+    )
+    descent.net = net_arrays(replace(net, hidden=trainee.hidden, output=output))
+    descent.mean_hidden, descent.mean_output = in_lanes(net.hidden), in_lanes(mean_output)
+    descent.classifies, descent.steps = classes > 0, trainee.steps
+    descent.rate, descent.decay, descent.memory = recipe.rate, _DECAY, recipe.memory
+    weights, shifts = examples.balanced(classes)
+    descent.values, descent.labels, descent.weights = examples.values, examples.labels, np.minimum(weights, _HEAVIEST)
+    descent.shifts, descent.whitener = in_lanes(-shifts, UNKNOWN).ravel(), in_lanes(trainee.whitener)
+    descent.error_lanes, descent.direction_lanes = in_lanes(shifts), zero_lanes(descent.whitener.shape[1])
+    descent.errors, descent.direction = descent.error_lanes.ravel(), descent.direction_lanes.ravel()
+    descent.slopes = zero_lanes(len(descent.net.units))
+    descend(descent, steps)
+    tables = (descent.mean_hidden, descent.mean_output, descent.net.hidden, descent.net.output)
+    mean_hidden, mean_output, hidden, output = (table.reshape(len(table), -1) for table in tables)
+    net = replace(net, hidden=mean_hidden, output=mean_output, base=descent.mean_base)
+    return Trainee(net, hidden, output, descent.base, trainee.whitener, descent.steps)

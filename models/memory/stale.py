@@ -1,0 +1,168 @@
+"""Stale answers: what each member said of rows that it had not seen, as it stood one delay earlier.
+
+That is how a served model is used. So the blend's weights, the threshold and the intervals are all fitted on them.
+"""
+
+import msgspec
+import numpy as np
+
+from ...core.jit.kernels import Array, kernel, single
+from ...core.jit.simd import add_product, every, total
+from ...core.jit.structs import Bundle, array, lanes, short_loops
+from ..serving.blend import MIXED_IN, in_lanes
+from ..serving.kernels import softmax
+from ..serving.members import MEMBERS, SHARES, TREE, UNKNOWN, Interval
+
+PRIOR = np.array([0, 0.1, 0.5, 0.4])
+NUMBER_PRIOR = np.array([0, 0, 0.5, 0.5])
+# How many answers' worth of evidence the usual weights count for. Errors in numbers come in long runs, and prove less.
+_RIDGE, _NUMBER_RIDGE = 30.0, 1000.0
+_FEWEST, _MOST = 6000, 16_000  # Answers that are kept. They fade over a third of that.
+_TAIL = 0.095  # A little under a tenth, since the next errors are not quite like the last.
+_MOST_VOTES = 200_000  # Answers times classes
+_RARE_ANSWERS = 300  # More than the fewest are kept if it takes more to hold so many outside the commonest class.
+_LOWEST = np.array([-1.0, 0, 0, 0])
+_LONGEST_STEP = 0.3
+_ANSWERS_PER_BAND = 400
+
+
+class Stale(msgspec.Struct, frozen=True):
+    votes: Array  # f4 [answer, member, class]: log probabilities, or numbers
+    labels: Array
+    weights: Array
+    numbers: Array  # The rows' places in the stream.
+
+    @classmethod
+    def none(cls, classes: int) -> "Stale":
+        return cls(np.empty((0, MEMBERS, max(classes, 1)), np.float32), np.empty(0), np.empty(0), np.empty(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def since(self, number: int) -> "Stale":
+        start = np.searchsorted(self.numbers, number)
+        return Stale(*(array[start:] for array in msgspec.structs.astuple(self)))
+
+    def joined(self, newer: "Stale", most: int) -> "Stale":
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(newer), strict=True)
+        return Stale(*(np.concatenate(pair)[-most:] for pair in pairs))
+
+    def fading(self, most: int) -> Array:
+        """Each answer's weight, with the older ones counting for less."""
+        return self.weights / self.weights.mean() * np.exp(np.arange(-len(self), 0) / (most / 3))
+
+
+def answers_to_keep(labels: Array, classes: int) -> int:
+    if not classes:
+        return _MOST
+    rare = 1 - np.bincount(labels.astype(np.intp)).max() / len(labels)
+    return int(min(np.clip(_RARE_ANSWERS / (rare + 1e-9), _FEWEST, _MOST), _MOST_VOTES / classes))
+
+
+class _Moments(Bundle):
+    votes = lanes(3)  # [answer, member, group]
+    absent = lanes()
+    weights = array("f4")  # [member]
+    counts = array("f8")  # [answer]
+    shares = lanes()
+    means = array("f4")
+    first = array("f8")  # [member]: the votes' sum, as the blend expects it
+    second = array("f8", 2)  # Their covariance.
+
+
+@kernel
+def _add_moments(moments: _Moments) -> None:
+    short_loops()
+    shares, means = moments.shares, moments.means
+    for answer in range(len(moments.counts)):
+        votes, count = moments.votes[answer], moments.counts[answer]
+        for group in range(len(shares)):
+            score = moments.absent[group]
+            for member in range(MEMBERS):
+                score = add_product(score, votes[member, group], moments.weights[member])
+            shares[group] = score
+        softmax(shares)
+        for member in range(MEMBERS):
+            mean = every(0)
+            for group in range(len(shares)):
+                mean = add_product(mean, shares[group], votes[member, group])
+            means[member] = single(total(mean))
+            moments.first[member] += count * means[member]
+            for other in range(member + 1):
+                product = every(0)
+                for group in range(len(shares)):
+                    deviations = (votes[member, group] - means[member]) * (votes[other, group] - means[other])
+                    product = add_product(product, shares[group], deviations)
+                moments.second[member, other] += count * total(product)
+
+
+def _newton_step(weights: Array, slope: Array, curvature: Array, longest: float) -> Array:
+    """Only the shares' weight may fall below 0. That takes back the prior, which every other member has in its vote."""
+    free, step = (weights > _LOWEST) | (slope < 0), np.zeros(MEMBERS)
+    step[free] = np.linalg.solve(curvature[free][:, free], slope[free])
+    return np.maximum(weights - step * min(1, longest / (np.abs(step).max() + 1e-12)), _LOWEST)
+
+
+def prior(with_tree: float) -> Array:
+    """The usual weights, if the tree gave this share of the answers. After a fit from scratch it has given none."""
+    weights = PRIOR * np.where(np.arange(MEMBERS) == TREE, with_tree, 1)
+    return weights / weights.sum()
+
+
+def class_weights(stale: Stale, counts: Array, weights: Array) -> Array:
+    """The weights with the least log loss, near the usual ones unless the answers say otherwise."""
+    usual = prior(with_tree=float(np.mean(stale.votes[:, TREE, 0] != 0)))
+    moments, classes = _Moments(), stale.votes.shape[2]
+    moments.votes, moments.absent, moments.counts = in_lanes(stale.votes), in_lanes(np.zeros(classes), UNKNOWN), counts
+    moments.shares, moments.means = moments.absent.copy(), np.zeros(MEMBERS, np.float32)
+    observed = counts @ stale.votes[np.arange(len(stale)), :, stale.labels.astype(np.intp)]
+    for _ in range(3):
+        moments.weights = weights.astype(np.float32)
+        moments.first, moments.second = np.zeros(MEMBERS), np.zeros((MEMBERS, MEMBERS))
+        _add_moments(moments)
+        curvature = moments.second + np.tril(moments.second, -1).T + _RIDGE * np.eye(MEMBERS)
+        weights = _newton_step(weights, moments.first - observed + _RIDGE * (weights - usual), curvature, _LONGEST_STEP)
+    return weights
+
+
+def number_weights(stale: Stale, counts: Array) -> Array:
+    """Least squares around the mean, which gets the weight that the others leave."""
+    mean = stale.votes[:, SHARES, 0]
+    votes, labels = (stale.votes[:, :, 0] - mean[:, None]).astype(np.float64), stale.labels - mean
+    noise = counts @ (labels - votes @ NUMBER_PRIOR) ** 2 / counts.sum() + 1e-12
+    curvature = (votes.T * counts) @ votes / noise + _NUMBER_RIDGE * np.eye(MEMBERS)
+    pull, weights = (counts * labels) @ votes / noise + _NUMBER_RIDGE * NUMBER_PRIOR, NUMBER_PRIOR
+    for _ in range(2):
+        weights = _newton_step(weights, curvature @ weights - pull, curvature, np.inf)
+    weights[[SHARES, TREE]] = 0
+    weights[SHARES] = 1 - weights.sum()
+    return weights
+
+
+def interval(predictions: Array, labels: Array) -> Interval:
+    """The errors' outer tenths, in a few bands of the prediction, since errors are often larger for larger numbers."""
+    order = np.argsort(predictions, kind="stable")
+    bands = np.array_split(order, np.clip(len(order) // _ANSWERS_PER_BAND, 1, 6))
+    errors = [np.sort(labels[band] - predictions[band]) for band in bands]
+    below, above = ([each[int(share * len(each))] for each in errors] for share in (_TAIL, 1 - _TAIL))
+    at = np.array([predictions[band[len(band) // 2]] for band in bands], np.float64)
+    return Interval(at, np.maximum(-np.array(below), 0), np.maximum(above, 0))
+
+
+def choose_threshold(
+    stale: Stale, weights: Array, positive: int, precision: float | None, recall: float | None
+) -> float | None:
+    """The threshold that meets the one target given. If no precision is that high, the one with the highest."""
+    scores = np.einsum("amc,m->ac", stale.votes, weights)
+    shares = np.exp(scores - scores.max(axis=1, keepdims=True))
+    said = (1 - MIXED_IN) * shares[:, positive] / shares.sum(axis=1) + MIXED_IN * np.exp(
+        stale.votes[:, SHARES, positive]
+    )
+    order = np.argsort(-said, kind="stable")
+    found, flagged = np.cumsum((stale.weights * (stale.labels == positive))[order]), np.cumsum(stale.weights[order])
+    if not len(found) or not found[-1]:
+        return None
+    if recall is not None:
+        return float(said[order[np.searchsorted(found, recall * found[-1])]])
+    precisions = found / (flagged + stale.weights.min())  # One more mistake, so that a lucky few do not count as proof.
+    return float(said[order[np.flatnonzero(precisions >= min(precision or 1, precisions.max()))[-1]]])
