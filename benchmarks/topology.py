@@ -1,6 +1,6 @@
 """The worker on real Kafka and Redis (`scripts/services up`), beside the peers in .venv-bench (`make peers`).
 
-.venv/bin/python -m benchmarks.topology [throughput] [latency] [shards]
+.venv/bin/python -m benchmarks.topology [throughput] [keys] [latency] [keys_latency] [shards]
 """
 
 import gc
@@ -21,7 +21,7 @@ import polars as pl
 import psutil
 
 from benchmarks.harness import DATA, print_table
-from driftmill.models.streams import drifting_stream
+from driftmill.models.streams import drifting_stream, payment_stream
 from tests.cluster import ROOT, Cluster
 from tests.topology.jobs.learn.test_local import lines
 
@@ -57,7 +57,8 @@ def work_off(cluster, job, settings, rows, shard_workers=0):
     while not any(f"{job}: {role}" in worker.log for role in ("standby", "worker")):
         time.sleep(0.005)
     before = [cpu_s(process) for process in (worker, *shards)]
-    cluster.wait(lambda: cluster.status(job)["rows_in"] >= rows, timeout=600)
+    served = "model" if settings["kind"] == "learn" else "rows"  # A backlog is not done until its model is out.
+    cluster.wait(lambda: (status := cluster.status(job))["rows_in"] >= rows and status.get(served), timeout=600)
     spent = [cpu_s(process) - start for process, start in zip((worker, *shards), before, strict=True)]
     memory_mb = psutil.Process(worker.process.pid).memory_info().rss / 2**20
     for process in (worker, *shards):
@@ -97,16 +98,48 @@ def throughput(cluster):
         yield case, rows / spent, ratios, round(memory_mb)
 
 
-def latency(cluster, rate=10_000, seconds=15):
+def keyed_stream(rows):
+    """Payments among a million cards and shops."""
+    rng = np.random.default_rng(0)
+    ids = {"card": rng.permutation(max(rows, 950_000))[:rows] % 950_000, "shop": rng.integers(50_000, size=rows)}
+    keys = {name: name[0] + pl.Series(values).cast(pl.String) for name, values in ids.items()}
+    return payment_stream(rows).drop("known_at").with_columns(**keys).rename({"fraud": "label"})
+
+
+def keys(cluster):
+    stream, (inline, events, labels) = keyed_stream(MESSAGES), map(cluster.name, ("inline", "events", "labels"))
+    times = range(start := int(time.time() * 1000) - 2 * MESSAGES, start + MESSAGES)
+    cluster.produce(inline, lines(stream.drop("id")))
+    cluster.produce(events, lines(stream.drop("label")), timestamps_ms=times)
+    cluster.produce(labels, lines(stream.select("id", "label")), timestamps_ms=[ms + 100_000 for ms in times])
+    empty = peer(cluster, "quix-empty", inline, MESSAGES // 2)
+    yield "Quix Streams, empty pipeline", empty
+    learn = {"kind": "learn", "label": "label", "time": "paid_at", "keys": ["card", "shop"]}
+    cases = {
+        "learn, two keys": learn | {"topic": inline},
+        "learn, two keys, each label a later message": learn | {"topic": events, "labels": {"topic": labels}},
+        "classify, two keys": {"kind": "classify", "topic": inline, "model": cluster.name("job-0")},
+    }
+    for number, (case, settings) in enumerate(cases.items()):
+        (spent,), memory_mb = work_off(cluster, cluster.name(f"job-{number}"), settings, MESSAGES)
+        yield case, MESSAGES / spent, f"{MESSAGES / spent / empty:.2f}x Quix empty", round(memory_mb)
+
+
+def keys_latency(cluster):
+    return latency(cluster, keyed_stream, {"keys": ["card", "shop"], "time": "paid_at"})
+
+
+def latency(cluster, stream=None, settings=None, rate=10_000, seconds=15):
     """One worker learns and classifies the same paced stream."""
     learn, classify, topic = map(cluster.name, ("live", "answer", "paced"))
     cluster.configure(
         {
-            learn: {"kind": "learn", "topic": topic, "label": "label", "model": {"ignore": ["id"]}},
+            learn: {"kind": "learn", "topic": topic, "label": "label", "model": {"ignore": ["id"]}} | (settings or {}),
             classify: {"kind": "classify", "topic": topic, "model": learn},
         }
     )
-    events = lines(drifting_stream(rate * seconds, drift_every=40_000).with_row_index("id"))
+    rows = rate * seconds
+    events = lines(stream(rows) if stream else drifting_stream(rows, drift_every=40_000).with_row_index("id"))
     cluster.produce(topic, events[:2000])
     worker = cluster.start()
     cluster.read(f"{classify}.predictions", 2000)
@@ -162,6 +195,8 @@ def shards(cluster):
 
 TABLES = {
     throughput: ["Path", "Rows per CPU-second", "Ratio", "MB"],
+    keys: ["Path", "Rows per CPU-second", "Ratio", "MB"],
+    keys_latency: ["Median ms", "p99 ms", "Slowest ms", "Gate to first use, slowest ms"],
     latency: ["Median ms", "p99 ms", "Slowest ms", "Gate to first use, slowest ms"],
     shards: ["Attributes", "Classes", "One process, CPU us a row", "Owner of 4 shards", "Busiest shard", "Gain"],
 }

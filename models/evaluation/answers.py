@@ -86,7 +86,10 @@ def number_answers(said: Array, labels: pl.Series, weights: Array | None = None)
 
 
 def answers_of(model: "Model", table: pl.DataFrame, labels: pl.Series, weights: Array | None = None) -> Answers:
-    return class_answers(model.classes, model.predict_proba(table)[0], labels, None, weights)
+    scored = model.answer(table)
+    if scored.predicted is None:
+        return number_answers(scored.said, labels, weights)
+    return class_answers(model.classes, scored.said, labels, scored.predicted, weights)
 
 
 def joined(blocks: Sequence[Answers]) -> Answers:

@@ -51,11 +51,18 @@ class Hearing(NamedTuple):
     lenient: bool
     """Whether a snapshot that is worse by no more than chance passes, for being the newer."""
 
-    def judge(self, candidate: "Model", serving: "Model | None", now_s: float) -> Verdict:
+    @property
+    def rows(self) -> int:
+        return sum(batch.rows for batch in self.batches)
+
+    def evaluate(self, candidate: "Model", serving: "Model | None") -> tuple[Answers, Answers | None]:
         ours = answers_to(candidate, self.batches)
         theirs = answers_to(serving, self.batches) if serving else None
         if theirs and (theirs.rows, bool(theirs.classes)) != (ours.rows, bool(ours.classes)):
-            theirs = None  # It predicts another kind of thing.
+            return ours, None  # It predicts another kind of thing.
+        return ours, theirs
+
+    def judge(self, candidate: "Model", ours: Answers, theirs: Answers | None, now_s: float) -> Verdict:
         reason = self._objection(candidate, ours, theirs)
         return Verdict(
             row=candidate.rows,
@@ -107,7 +114,7 @@ class Gate(Generic[C]):
         """Why the snapshots that are waiting cannot be judged yet."""
         self._min_accuracy, self._held_out = min_accuracy, held_out
         self._waiting: list[tuple[int, int, C]] = []  # The rows seen when each came, and the rows that it needs.
-        self._looked_at = -1
+        self._looked_at: tuple[int, bool] | None = None
 
     @property
     def trial_size(self) -> int:
@@ -115,34 +122,40 @@ class Gate(Generic[C]):
         return self.trial.needed
 
     @property
-    def waiting(self) -> list[C]:
-        return [candidate for _, _, candidate in self._waiting]
+    def may_ripen(self) -> bool:
+        """Whether `ripe` could give a snapshot with no further rows."""
+        return bool(self._waiting) and self._looked_at != (self.trial.seen, True)
 
     def observe(self, table: pl.DataFrame, labels: pl.Series, weights: Array | None = None) -> None:
         if len(labels):
             self.trial.add(Labelled(table, labels, weights))
 
-    def offer(self, candidate: C, learned: int | None = None) -> None:
-        """Add a snapshot of this moment. One that has `learned` few rows is judged on as few."""
-        least = min(self.trial.size, max(self.trial.seen if learned is None else learned, FEWEST_ROWS))
+    def offer(self, candidate: C, learned: int | None = None, seen: int | None = None) -> None:
+        """Add a snapshot of this moment, or of when `seen` rows had been observed.
+
+        One that has `learned` few rows is judged on as few.
+        """
+        seen = self.trial.seen if seen is None else seen
+        least = min(self.trial.size, max(seen if learned is None else learned, FEWEST_ROWS))
         if self._held_out:
             self._waiting = [(0, FEWEST_ROWS, candidate)]
         else:
             # The oldest stay, or a stream of offers would leave none to ripen.
-            self._waiting[_MOST_WAITING - 1 :] = [(self.trial.seen, least, candidate)]
-        self._looked_at = -1
+            self._waiting[_MOST_WAITING - 1 :] = [(seen, least, candidate)]
+        self._looked_at = None
 
-    def ripe(self, has_rival: bool) -> tuple[C, Hearing] | None:
+    def ripe(self, has_rival: bool, paused: bool = False) -> tuple[C, Hearing] | None:
         """Take out the newest snapshot that can be judged, with its rows, and drop the older ones.
 
-        With no rival there is nothing to compare, so any rows will do: some model is better than none.
+        With no rival there is nothing to compare, so any rows will do: some model is better than none. Once the
+        stream has `paused`, a trial may be a little short.
         """
-        if self._looked_at == self.trial.seen:
+        if self._looked_at == (self.trial.seen, paused):
             return None
-        self._looked_at = self.trial.seen
+        self._looked_at = self.trial.seen, paused
         for place, (seen, least, candidate) in reversed(list(enumerate(self._waiting))):
             unseen = min(self.trial.seen - seen, self.trial.held)
-            if unseen < least:
+            if unseen < (max(0.9 * least, FEWEST_ROWS) if paused else least):
                 continue
             if rows := self.trial.fair(unseen, least) or (not has_rival and min(unseen, self.trial.size)):
                 del self._waiting[: place + 1]
@@ -157,4 +170,4 @@ class Gate(Generic[C]):
         if not (ripe := self.ripe(serving is not None)):
             return None
         candidate, hearing = ripe
-        return candidate, hearing.judge(candidate, serving, now_s)
+        return candidate, hearing.judge(candidate, *hearing.evaluate(candidate, serving), now_s)

@@ -1,6 +1,7 @@
 """The latest labelled rows, and which of them make a fair trial for a model."""
 
 from collections import deque
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -86,16 +87,17 @@ class TrialRows:
         return min(len(labels), max(self.size, len(labels) - int(rare[-RARE_ROWS])))
 
     def latest(self, rows: int) -> list[Labelled]:
-        """Neighbouring batches of one shape are joined, since each costs a call."""
-        groups: list[list[Labelled]] = []
-        skip = max(self.held - rows, 0)
+        batches, skip = [], max(self.held - rows, 0)
         for batch in self._batches:
             if skip < batch.rows:
-                if not groups or _shape(groups[-1][0]) != _shape(batch):
-                    groups.append([])
-                groups[-1].append(batch.slice(skip) if skip else batch)
+                batches.append(batch.slice(skip) if skip else batch)
             skip = max(skip - batch.rows, 0)
-        return list(map(_concatenate, groups))
+        return merged(batches)
+
+
+def merged(batches: list[Labelled]) -> list[Labelled]:
+    """Neighbouring batches of one shape as one, since each costs a call."""
+    return [_concatenate(list(group)) for _, group in groupby(batches, _shape)]
 
 
 def _shape(batch: Labelled) -> object:

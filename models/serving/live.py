@@ -7,16 +7,21 @@ import weakref
 from collections.abc import Mapping
 from typing import Any, Self
 
+import msgspec
 import redis
 
 from ...core.errors import DriftmillError
 from ...core.redis import connect as redis_client
+from ...formats.values.frames import is_pandas
 from ..features.cells import Label
+from ..features.frames import as_frame
+from .job_predictor import JobPredictor
 from .model import Model
 from .registry import Follower, RedisModels
 
 _POLL_S = 0.1
 _TIMEOUT_S = 5
+HISTORY_TIMEOUT_S = 0.5  # An answer waits no longer for its keys' history.
 _log = logging.getLogger(__name__)
 _followed: weakref.WeakKeyDictionary[Follower, threading.Event] = weakref.WeakKeyDictionary()
 
@@ -71,12 +76,12 @@ class LiveModel:
     """
 
     def __init__(self, url: str, job: str) -> None:
-        self._job = job
         self._follower = Follower(connect(url, job))
         try:
             self._follower.refresh()
         except redis.RedisError as error:
             raise DriftmillError(f"cannot read the models of job {job!r} from Redis: {error}") from error
+        self._predictor = JobPredictor(self._follower, redis_client(url, job, timeout_s=HISTORY_TIMEOUT_S))
         follow(self._follower)
 
     def close(self) -> None:
@@ -96,20 +101,49 @@ class LiveModel:
 
     @property
     def model(self) -> Model:
-        """The current snapshot, for several predictions by one version."""
-        model = self._follower.model
-        if model is None:
-            raise DriftmillError(f"job {self._job!r} has published no model yet; `driftmill status` says why")
-        return model
+        """The current snapshot, for several predictions by one version. It has no history of keys."""
+        return self._predictor.served.model
 
-    def predict_one(self, x: Mapping[str, Any]) -> Label | None:
-        return self.model.predict_one(x)
+    def answer(self, x: Mapping[str, Any], contributions: bool = False) -> dict[str, Any]:
+        """What a classify job would send, which also says what the event or its history lacks."""
+        answer: dict[str, Any] = msgspec.to_builtins(self._predictor.one(x, contributions))
+        return answer
+
+    def predict_one(self, x: Mapping[str, Any]) -> Any:
+        model, row = self._row(x)
+        return model.predict_one(row)
 
     def predict_proba_one(self, x: Mapping[str, Any]) -> dict[Label, float]:
-        return self.model.predict_proba_one(x)
+        model, row = self._row(x)
+        return model.predict_proba_one(row)
+
+    def predict_interval_one(self, x: Mapping[str, Any]) -> tuple[float, float]:
+        model, row = self._row(x)
+        return model.predict_interval_one(row)
 
     def predict_many(self, X: Any) -> Any:
-        return self.model.predict_many(X)
+        model, table = self._table(X)
+        return model.predict_many(table)
 
     def predict_proba_many(self, X: Any) -> Any:
-        return self.model.predict_proba_many(X)
+        model, table = self._table(X)
+        return model.predict_proba_many(table)
+
+    def predict_interval_many(self, X: Any) -> Any:
+        model, table = self._table(X)
+        return model.predict_interval_many(table)
+
+    def _row(self, event: Mapping[str, Any]) -> tuple[Model, Mapping[str, Any]]:
+        served = self._predictor.served
+        return served.model, self._predictor.with_history(served, event)[0]
+
+    def _table(self, table: Any) -> tuple[Model, Any]:
+        """With its history, and still of its own library, in which the model answers."""
+        served = self._predictor.served
+        if not served.has_keys:
+            return served.model, table
+        frame = as_frame(table)
+        known = self._predictor.frame_with_history(served, frame)[0]
+        if not is_pandas(table):
+            return served.model, known
+        return served.model, table.assign(**{name: known[name].to_numpy() for name in known.columns[frame.width :]})

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...core.errors import DriftmillError
 from ...core.files import atomic_file
@@ -110,6 +110,10 @@ class RedisModels:
         pinned, latest = self._client.hmget(self._key, ["pinned", "latest"])
         return int(pinned or latest) if pinned or latest else None
 
+    def latest_version(self) -> int | None:
+        latest = self._client.hget(self._key, "latest")
+        return int(latest) if latest else None
+
     def pinned_version(self) -> int | None:
         pinned = self._client.hget(self._key, "pinned")
         return int(pinned) if pinned else None
@@ -148,21 +152,27 @@ class RedisModels:
         return value
 
 
+class Served(NamedTuple):
+    version: int
+    model: "Model"
+    figures: dict[str, Any]
+
+    @property
+    def has_keys(self) -> bool:
+        """Whether the model reads the history that its job publishes."""
+        return bool(self.figures.get("keys"))
+
+
 class Follower:
     """Holds a job's current model. `current` is replaced whole, so other threads may read it at any time."""
 
     def __init__(self, models: RedisModels) -> None:
-        self._models = models
-        self._figures: dict[str, Any] = {}
-        self.current: tuple[int, Model] | None = None
+        self._models, self.job = models, models.job
+        self.current: Served | None = None
 
     @property
     def version(self) -> int | None:
-        return self.current[0] if self.current else None
-
-    @property
-    def model(self) -> "Model | None":
-        return self.current[1] if self.current else None
+        return self.current.version if self.current else None
 
     def refresh(self) -> bool:
         """Load the current version if it is another, and say whether it was. A model stays until one replaces it."""
@@ -171,7 +181,9 @@ class Follower:
             return False
         # A job that was reset counts from 1 again, so the number alone does not identify a model.
         figures = self._models.figures(version)
-        if (version, figures) == (self.version, self._figures):
+        if self.current and (version, figures) == (self.current.version, self.current.figures):
             return False
-        self.current, self._figures = (version, self._models.load(version)), figures
+        model = self._models.load(version)
+        model.predict_one({})  # A model sets itself up at its first answer, which no event should wait for.
+        self.current = Served(version, model, figures)
         return True

@@ -48,7 +48,7 @@ def test_a_job_goes_on_from_its_checkpoint(path):
     for topic, messages in sample["next"].items():
         values, times_ms = zip(*messages, strict=True)
         topology.produce(topic, values, timestamps_ms=times_ms)
-    figures = topology.run()["j"]
+        figures = topology.run()["j"]  # The release took one topic's messages after the other's.
 
     assert {name: figures[name] for name in expected["figures"]} == expected["figures"]
     for output, messages in expected["sent"].items():

@@ -138,6 +138,7 @@ class Storm:
         expected[scores["classes"][0]] -= 1  # The first row has no prediction, so it is in no cell.
         assert learned == expected
         assert saved_model(cluster.saved_parts(self.single)) == model_of(self.stream)
+        assert cluster.status(self.single)["model"], "no fit came back from the shard workers"
 
         def unanswered():
             time.sleep(1)

@@ -48,15 +48,31 @@ async def _read(request: web.Request) -> dict[str, Any] | list[dict[str, Any]]:
 class Questions:
     def __init__(self, jobs: Mapping[str, "Runner"], guarded: bool) -> None:
         self._jobs, self._guarded = jobs, guarded
+        self._stand_ins: dict[str, Responder] = {}
+
+    async def _for_model(self, name: str) -> Responder:
+        """A learn job's model needs no owner to answer, so a standby does too."""
+        from ..jobs.classify import ModelResponder
+
+        if name not in self._stand_ins:
+            self._stand_ins[name] = await ModelResponder.start(self._jobs[name].store, name)
+        if not self._stand_ins[name].can_answer():
+            raise RefusalError(503, f"job {name!r} has published no model yet")
+        return self._stand_ins[name]
 
     async def _responder(self, route: str, name: str) -> Responder:
         if route == "match" and not self._guarded:  # It tells whether a person is in the index.
             raise RefusalError(403, "/match is off until web.token is set")
         runner = self._jobs.get(name)
+        if route == "predict" and (not runner or runner.job.kind == "learn"):
+            serving = (each for each in self._jobs.values() if getattr(each.job.settings, "model", None) == name)
+            if not (classify := next(serving, None)) and runner:
+                return await self._for_model(name)
+            runner = classify
         if not runner or runner.job.job_class.route != route:
             raise RefusalError(404, f"this worker runs no job {name!r} that answers /{route}")
         if runner.instance is None:
-            raise RefusalError(503, f"this worker's role in {name!r} is {runner.role}; ask the job's owner")
+            raise RefusalError(503, f"job {name!r} cannot answer here, where its role is {runner.role}")
         if not runner.instance.can_answer():
             raise RefusalError(503, runner.view()["problem"] or f"job {name!r} cannot answer yet")
         return runner.instance
@@ -65,6 +81,7 @@ class Questions:
         try:
             responder = await self._responder(request.match_info["route"], request.match_info["job"])
             records = await _read(request)
+            reply: Any
             if isinstance(records, list):
                 status, reply = 200, await responder.answer(records, request.query) if records else []
             else:

@@ -2,22 +2,26 @@
 
 Slot n's tasks go to partition n of `<job>.tasks`, which Faust's consumer group gives to some shard worker, and
 replies come back on `<job>.replies`. Nothing here is checkpointed: the owner asks again until it has an answer.
+One slot beyond the last is for slow work, such as a fit, which goes on beside the others.
 """
 
 import asyncio
 import struct
 import time
 import zlib
+from collections import defaultdict
 from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import faust
+import msgspec
 from confluent_kafka import OFFSET_END
 
 from ....core.errors import DriftmillError
 from ....core.packing import pack, unpack
 from ...config import JobConfig, KafkaConfig
 from ...monitoring.health import Health
+from ...monitoring.logs import log
 from ...runtime.context import Output
 from .admin import KafkaAdmin
 from .sender import Sender
@@ -25,8 +29,8 @@ from .spout import KafkaSpout
 
 _HEADER = struct.Struct("<QQIIII")  # epoch, request, slot, checksum of the whole, pieces, this piece
 _PIECE_BYTES = 900_000  # Under a broker's default limit for a message.
-_FIRST_RESEND_S, _LAST_RESEND_S = 2.0, 16.0
-_SHORT_LIVED = {"retention.ms": "600000", "segment.ms": "600000", "segment.bytes": str(256 << 20)}
+_FIRST_RESEND_S, _SLOW_RESEND_S, _LAST_RESEND_S = 2.0, 8.0, 16.0
+_SHORT_LIVED = {"retention.ms": "600000", "segment.ms": "600000"}
 
 
 class Parcel(NamedTuple):
@@ -39,6 +43,11 @@ class Parcel(NamedTuple):
         starts = range(0, len(self.body), _PIECE_BYTES)
         label = (self.epoch, self.request, self.slot, zlib.crc32(self.body), len(starts))
         return [_HEADER.pack(*label, n) + self.body[at : at + _PIECE_BYTES] for n, at in enumerate(starts)]
+
+
+class ShardReply(msgspec.Struct, omit_defaults=True):
+    value: Any = None
+    error: str | None = None
 
 
 class Assembler:
@@ -80,6 +89,8 @@ class RemoteShards:
         )
         self._assembler = Assembler()
         self._request = 0
+        self._arrived: dict[int, Parcel] = {}  # Each slot's latest reply.
+        self._polling = asyncio.Lock()
         self._partitions = 1
 
     async def connect(self) -> None:
@@ -92,21 +103,23 @@ class RemoteShards:
         self._request += 1
         waiting = {slot: Parcel(self._epoch, self._request, slot, pack(value)) for slot, value in payloads.items()}
         replies: dict[int, Any] = {}
-        patience_s = _FIRST_RESEND_S
+        slow = self.slots in payloads
+        patience_s = _SLOW_RESEND_S if slow else _FIRST_RESEND_S
         while waiting:
             for slot, parcel in waiting.items():
                 await self._sender.send([Output(self._tasks, parcel.pieces())], slot % self._partitions)
             await self._sender.flush()
             deadline = time.monotonic() + patience_s
             while waiting and time.monotonic() < deadline:
-                for reply in await self._replies():
-                    if waiting.pop(reply.slot, None):
-                        replies[reply.slot] = _open_reply(reply.body)
-            if waiting and patience_s > _FIRST_RESEND_S:
+                for reply in await self._replies(waiting):
+                    del waiting[reply.slot]
+                    replies[reply.slot] = _open_reply(reply.body)
+            if waiting and patience_s > _FIRST_RESEND_S and not slow:
                 self._health.down("shards", f"no reply for slots {sorted(waiting)}; is `run --role shard` running?")
             patience_s = min(2 * patience_s, _LAST_RESEND_S)
-        self._health.up("shards")
-        self._health.beat()
+        if not slow:
+            self._health.up("shards")
+            self._health.beat()
         return {slot: replies[slot] for slot in payloads}
 
     def scatter(self, payloads: Sequence[Any]) -> list[Any]:
@@ -116,19 +129,28 @@ class RemoteShards:
             replies += asyncio.run_coroutine_threadsafe(asking, self._loop).result().values()
         return replies
 
-    async def _replies(self) -> list[Parcel]:
-        parcels = (self._assembler.add(value) for batch in await self._spout.poll() for value in batch.values)
-        return [parcel for parcel in parcels if parcel and parcel[:2] == (self._epoch, self._request)]
+    async def _replies(self, tasks: Mapping[int, Parcel]) -> list[Parcel]:
+        """Those that have come for these tasks. Whoever asks reads the topic for every asker."""
+
+        def answered() -> list[int]:
+            return [slot for slot, task in tasks.items() if self._arrived.get(slot, ())[:2] == task[:2]]
+
+        async with self._polling:
+            for batch in [] if answered() else await self._spout.poll():
+                for parcel in filter(None, map(self._assembler.add, batch.values)):
+                    if parcel[:2] >= self._arrived.get(parcel.slot, parcel)[:2] and parcel.epoch == self._epoch:
+                        self._arrived[parcel.slot] = parcel
+            return [self._arrived.pop(slot) for slot in answered()]
 
     async def close(self) -> None:
         await self._spout.close()
 
 
 def _open_reply(body: bytes) -> Any:
-    reply = unpack(body, "a shard's reply")
-    if "error" in reply:
-        raise DriftmillError(reply["error"])
-    return reply["value"]
+    reply = ShardReply(**unpack(body, "a shard's reply"))
+    if reply.error:
+        raise DriftmillError(reply.error)
+    return reply.value
 
 
 class ShardAgent:
@@ -139,16 +161,27 @@ class ShardAgent:
         self.failure: Exception | None = None
         self._job, self._sender = job, Sender(config, health)
         self._slots: dict[int, tuple[Callable[[Any], Any], Parcel]] = {}  # Each slot's handler and last reply.
+        self._turns: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         tasks, self._replies = shard_topics(job)
         app.agent(app.topic(tasks, value_serializer="raw"), name=tasks)(self._serve)
 
     async def _serve(self, messages: AsyncIterable[bytes]) -> None:
-        assembler = Assembler()
+        assembler, slow_work = Assembler(), set()
+        async for message in messages:
+            if task := assembler.add(message):
+                if task.slot < self._job.shards:
+                    await self._reply(task)
+                else:
+                    slow_work.add(work := asyncio.create_task(self._reply(task)))
+                    work.add_done_callback(slow_work.discard)
+
+    async def _reply(self, task: Parcel) -> None:
         try:
-            async for message in messages:
-                if (task := assembler.add(message)) and (reply := await asyncio.to_thread(self.answer, task)):
-                    await self._sender.send([Output(self._replies, reply.pieces())])
-                    await self._sender.flush()
+            async with self._turns[task.slot]:
+                reply = await asyncio.to_thread(self.answer, task)
+            if reply:
+                await self._sender.send([Output(self._replies, reply.pieces())])
+                await self._sender.flush()
         except Exception as error:  # Faust would restart the agent; the worker must end.
             self.failure = error
 
@@ -159,9 +192,12 @@ class ShardAgent:
         elif task.request <= last.request:
             return last if task.request == last.request else None
         try:
-            result = {"value": handler(unpack(task.body, "a task"))}
+            result = ShardReply(handler(unpack(task.body, "a task")))
         except DriftmillError as error:
-            result = {"error": str(error)}
+            result = ShardReply(error=str(error))
+        except Exception as error:  # It stops that job at its owner, and not this worker with all its jobs.
+            log.exception("%s: a task failed", self._job.name)
+            result = ShardReply(error=f"a shard failed: {type(error).__name__}: {error}")
         reply = task._replace(body=pack(result))
         self._slots[task.slot] = (handler, reply)
         self.tasks_done += 1

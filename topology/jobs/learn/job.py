@@ -1,84 +1,80 @@
-"""The job `learn`: S-CVFDT as Faust agents.
+"""The job `learn`: its state, and how it is saved and shown. agents.py has its topology."""
 
-spout -> decode -> [join labels] -> tree -> drift windows -> gain 0..n-1 -> choose-max -+
-                                    |  ^------------------- splits ---------------------+
-                                    +-> evaluate -> gate -> Redis
-"""
-
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+import functools
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any
 
 import msgspec
-import polars as pl
 
-from ....formats.values.cells import column_key, text_of
+from ....core.packing import pack, unpack
+from ....formats.values.cells import as_text, column_key
+from ....models.evaluation.recent import RECENT_ROWS
+from ....models.evaluation.trial import Labelled
 from ....models.features.pipeline import Rejected
 from ....models.features.target import NO_LABEL
-from ....models.settings import LearnerSettings
-from ....models.tree.gain_shards import GainQuestion, GainReply, GainRequest, GainShard, OutOfStep, choose_max
-from ....models.tree.learner import Learner
-from ....models.tree.warm_up import compile_all
+from ....models.learner import StreamLearner
 from ...monitoring.logs import log
 from ...runtime.context import Changes, Context
-from ...runtime.job import EVENTS, Job, JobSettings, ShardCount, TopicName
-from ...runtime.rows import Rows
-from .gate import Gate
-from .late_labels import LABELS, PREDICTIONS, LateLabels, LateLabelSettings
-from .timeline import History
+from ...runtime.job import EVENTS, Job
+from ...runtime.rows import Rows, all_but
+from . import keys, late_labels, publisher, served, timeline
+from .agents import TreeAgents, shard_worker, warm_up
+from .late_labels import LABELS, PREDICTIONS
+from .messages import BlockEnd, Lesson, Lessons, Poll
+from .settings import LearnSettings
 
 TEST = "test"
-# Hops between agents cost more than a short block's own work. So the tree agent works off a batch this large
-# by itself, through the same stages and with the same result.
-_BACKLOG_ROWS = 2000
-
-
-class LearnSettings(JobSettings, frozen=True, kw_only=True):
-    label: str
-    test_topic: TopicName | None = None
-    min_accuracy: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0
-    trial_rows: Annotated[int, msgspec.Meta(ge=100, le=100_000)] = 500
-    shards: ShardCount = 0
-    model: LearnerSettings = LearnerSettings()
-    labels: LateLabelSettings | None = None
-
-
-def _no_label(label: str, rows: Rows) -> str:
-    alike = [name for name in rows.table.columns if name != label and column_key(name) == column_key(label)]
-    return f"{NO_LABEL}: no {label!r}" + (f", but there is a field {alike[0]!r}" if alike else "")
+_EARLIER_ROWS = "earlier rows"
+#: The parts of the checkpoint that outlive a learner.
+_LASTING = (_EARLIER_ROWS, *late_labels.PARTS, *publisher.PARTS, *served.PARTS)
+_KEY_SETTINGS = {"keys", "time", "day_first", "task"}
+_LEAST_DELAY = 1000
 
 
 class Learn(Job[LearnSettings]):
     Settings = LearnSettings
     outputs = ("drifts",)
+    off_clock = (TEST, PREDICTIONS)
     tunable = (
-        *("shards", "test_topic", "min_accuracy", "trial_rows", "model.threads"),
-        *("labels.predictions_topic", "labels.wait_s", "labels.max_waiting"),
+        *("shards", "test_topic", "min_accuracy", "trial_rows", "model.", "time", "keys", "task"),
+        *("labels.predictions_topic", "labels.wait_s", "labels.default", "labels.max_waiting", "labels.memory_mb"),
     )
 
     def __init__(self, settings: LearnSettings, context: Context, saved: Mapping[str, bytes]) -> None:
         super().__init__(settings, context, saved)
-        learner = self._learner = Learner.restore(settings.model, saved) if saved else Learner(settings.model)
-        self._late = settings.labels and LateLabels(settings.labels, settings.label, context, saved)
-        self._history = History(saved)
-        self._saved_rows = learner.rows if saved else None
-
-        source = "join labels" if self._late else "decode"
-        gains = [f"gain {shard}" for shard in range(settings.shards or 1)]
-        slow = settings.model.trees > 1
-        if self._late:
-            self._join = context.agent(source, self._late.take)
-        self._encode = context.agent("tree", learner.encode, after=source)
-        self._advance = context.agent("tree", learner.advance, after=source, in_thread=slow)
-        self._catch_up = context.agent("tree", learner.predict_then_learn, after=source, in_thread=True)
-        self._drift_windows = context.agent("drift windows", learner.end_block, after="tree")
-        self._gain = context.agent(gains[0], learner.shard.gains, after="drift windows", in_thread=slow)
-        self._choose_max = context.agent("choose-max", choose_max, after=gains)
-        self._split = context.agent("tree", learner.decide, after="choose-max")
-        self._gate = Gate(
-            learner, context, saved, settings.trial_rows, settings.min_accuracy, bool(settings.test_topic)
+        self._earlier_rows: int = unpack(saved[_EARLIER_ROWS], "the count of rows") if _EARLIER_ROWS in saved else 0
+        self._obsolete: list[str] = []
+        if changed := settings.relearned(context.saved_settings):
+            saved = self._start_again(saved, changed)
+        model = settings.learner
+        learner = self._learner = StreamLearner.restore(model, saved) if "learner" in saved else StreamLearner(model)
+        self._saved_rows = learner.rows + sum(context.dead_letters.values()) if "learner" in saved else None
+        self._block_start, self._resumed = learner.rows, not learner.rows
+        self._keys = keys.Keys(settings, context, saved) if model.keys else None
+        source = "predictions" if settings.labels and settings.labels.predictions_topic else "job"
+        self._served = served.ServedModel(context, saved, source)
+        self._late = settings.labels and late_labels.LateLabels(settings, context, saved, self._served, self._keys)
+        self._timeline = timeline.Timeline(saved)
+        self._publisher = publisher.Publisher(settings, learner, self._served, context, saved)
+        self._agents = TreeAgents(
+            context, learner.tree, self, "join labels" if self._late else self._keys and "history"
         )
-        self._block_start = learner.rows
-        self._warning: str | None = None
+        self._polled: list[Rows] = []
+        self._watermark_ms = 0
+
+    def _start_again(self, saved: Mapping[str, bytes], changed: list[str]) -> dict[str, bytes]:
+        """Drop the learner, and keep the published models, the waiting rows and, if it still fits, the history."""
+        log.info(
+            "%s: %s changed, so a new model learns while the old one serves", self.context.name, ", ".join(changed)
+        )
+        keeps_history = _KEY_SETTINGS.isdisjoint(changed)
+        if not keeps_history:
+            keys.Keys.withdraw(self.context)
+        lasting = (*_LASTING, *keys.PARTS) if keeps_history else _LASTING
+        self._obsolete = [name for name in saved if not name.startswith(lasting)]
+        if "learner" in saved:
+            self._earlier_rows += StreamLearner.restore(self.settings.earlier(self.context.saved_settings), saved).rows
+        return {name: part for name, part in saved.items() if name.startswith(lasting)}
 
     @classmethod
     def inputs(cls, settings: LearnSettings) -> dict[str, str]:
@@ -88,115 +84,152 @@ class Learn(Job[LearnSettings]):
         return {role: topic for role, topic in topics.items() if topic}
 
     @classmethod
-    def in_time_order(cls, settings: LearnSettings) -> bool:
-        return settings.labels is not None
+    def record(cls, settings: LearnSettings, role: str) -> str | None:
+        if role == LABELS:
+            return settings.labels and settings.labels.record
+        return None if role == PREDICTIONS else settings.record
 
     @classmethod
-    def shard(cls, settings: LearnSettings) -> Callable[[Any], GainReply | None]:
-        shard = GainShard(settings.model.threads)
-
-        def gains(request: Any) -> GainReply | None:
-            try:
-                return shard.gains(GainQuestion.of(request))
-            except OutOfStep:
-                return None
-
-        return gains
+    def shard(cls, settings: LearnSettings) -> Callable[[Any], Any]:
+        return shard_worker(settings.model.threads)
 
     @classmethod
     def warm_up(cls, settings: LearnSettings) -> None:
-        compile_all()
+        warm_up(settings.learner)
+
+    async def ready(self) -> bool:
+        await self._served.look()
+        if not self._resumed and self._served.model and not self._served.pinned:
+            self._learner.resume(self._served.model)
+        self._resumed = True
+        return True
 
     async def take(self, rows: Rows) -> None:
-        label = self.settings.label
         if rows.role == TEST:
-            missing = [(row, f"no {label!r}") for row, cell in enumerate(rows.column(label)) if text_of(cell) is None]
-            self.context.reject(rows, missing)
-            self._gate.observe(rows.without(label), rows.column(label), missing)
-        elif self._late:
-            for table, labels, sources in await self._join(rows, rows=len(rows)):
-                for row, reason in await self._learn(table, labels):
-                    self.context.dead_letter(sources[row][0], reason, sources[row][1])
+            self._take_test_rows(rows)
         else:
-            rejected = await self._learn(rows.without(label), rows.column(label))
-            named = _no_label(label, rows) if rejected else NO_LABEL
-            self.context.reject(rows, [(row, named if why == NO_LABEL else why) for row, why in rejected])
+            self._polled.append(rows)  # Events and labels must be taken together, in the order of their times.
+            if rows.role == EVENTS:
+                self._publisher.rows_per_message = len(rows) / (rows.message[-1] - rows.message[0] + 1)
 
-    async def _learn(self, table: pl.DataFrame, labels: pl.Series) -> Rejected:
-        """Learn the rows, pausing where the gate wants a snapshot."""
-        cut = self._gate.snapshot_place(len(labels))
-        if cut is None:
-            return await self._learn_blocks(table, labels)
-        rejected = await self._learn_blocks(table.head(cut), labels.head(cut)) if cut else []
-        self._gate.take_snapshot()
-        later = await self._learn_blocks(table.slice(cut), labels.slice(cut))
-        return rejected + [(cut + row, reason) for row, reason in later]
-
-    async def _learn_blocks(self, table: pl.DataFrame, labels: pl.Series) -> Rejected:
-        learner = self._learner
-        rows, rejected = await self._encode(table, labels, rows=len(labels))
-        start = 0
-        if len(rows) > _BACKLOG_ROWS and not self.context.shards:
-            await self._catch_up(rows)
-            start = len(rows)
-        while start < len(rows):
-            start = await self._advance(rows, start)
-            if learner.block_ended:
-                block, self._block_start = learner.rows - self._block_start, learner.rows
-                request = await self._drift_windows(rows=block)
-                replies = await self._gains(request, block)
-                await self._split(await self._choose_max(replies, rows=block), rows=block)
-        self._history.record(learner)
-        if not self.settings.test_topic:
-            self._gate.observe(table, labels, rejected)
-        return rejected
-
-    async def _gains(self, request: GainRequest, block: int) -> list[GainReply]:
-        if not (shards := self.context.shards):
-            return [await self._gain(request.whole(), rows=block)]
-        count = shards.slots
-        replies = await shards.ask({shard: request.slice(shard, count) for shard in range(count)})
-        # A shard that is new, or has missed a block, answers None and is rebuilt from the window.
-        if lost := [shard for shard, reply in replies.items() if reply is None]:
-            replies |= await shards.ask({shard: self._learner.rebuild(shard, count) for shard in lost})
-        for shard in replies:
-            self.context.count("drift windows", f"gain {shard}", block)
-        return list(map(GainReply.of, replies.values()))
+    def _take_test_rows(self, rows: Rows) -> None:
+        label = self.settings.label
+        missing = [(row, f"no {label!r}") for row in as_text(rows.column(label)).is_null().arg_true()]
+        self.context.reject(rows, missing)
+        rows = rows.filter(all_but(missing, len(rows)))
+        table = rows.without(label)
+        if self._keys and len(rows):
+            table = self._keys.history.read(table, self._keys.times(rows))
+        self._publisher.observe(table, rows.column(label))
 
     async def tick(self) -> None:
+        poll, self._polled = Poll(self._polled, self.context.watermark_ms), []
+        if poll.parts or (self._late and poll.watermark_ms != self._watermark_ms):
+            await self._agents.run(poll)
+        self._watermark_ms = poll.watermark_ms
+        for drift in self._learner.tree.drain_drifts():
+            self._timeline.add_drift(drift)
+            event = {"id": f"{self.context.name}:{self._earlier_rows + drift['row']}", **drift}
+            self.context.send("drifts", [msgspec.json.encode(event)])
+        if self._keys and not self._publisher.behind:
+            self._keys.keep_fresh()
+        await self._publisher.tick(paused=not poll.parts)
+
+    def prepare(self, poll: Poll) -> Lessons:
+        label, lessons, unlabelled = self.settings.label, [], []
+        for rows in poll.parts:
+            if not self._late:
+                lessons.append(self._lesson(rows))
+            elif rows.from_file and label in rows.table.columns:
+                known = as_text(rows.column(label)).is_not_null().to_numpy()
+                lessons += [self._lesson(rows.filter(known))] if known.any() else []
+                unlabelled += [] if known.all() else [rows.filter(~known)]
+            else:
+                unlabelled.append(rows)
         if self._late:
-            self._late.expire()
-        for drift in self._learner.drain_drifts():
-            self._history.drifts.append(drift)
-            self.context.send("drifts", [msgspec.json.encode({"id": f"{self.context.name}:{drift['row']}", **drift})])
-        await self._gate.tick()
+            lessons += self._late.take(poll._replace(parts=unlabelled))
+            self._learner.delay = max(round(self._late.delay), _LEAST_DELAY)
+        return Lessons(lessons)
+
+    def _lesson(self, rows: Rows) -> Lesson:
+        """Of events that have their labels."""
+        late, label = self.settings.labels, self.settings.label
+        table, labels = rows.without(label, *([late.id] if late else [])), rows.column(label)
+        if self._keys:
+            table = self._keys.enrich(table, labels, self._keys.times(rows))
+        if not late:
+            self._served.add(self._publisher.labelled(table, labels))
+        return Lesson(table, labels, functools.partial(self._reject, rows))
+
+    def _reject(self, rows: Rows, rejected: Rejected) -> None:
+        label = self.settings.label
+        alike = [name for name in rows.table.columns if name != label and column_key(name) == column_key(label)]
+        named = f"{NO_LABEL}: no {label!r}" + (f", but there is a field {alike[0]!r}" if alike else "")
+        self.context.reject(rows, [(row, named if why == NO_LABEL else why) for row, why in rejected])
+
+    def learn(self, lessons: Lessons) -> Iterator[BlockEnd]:
+        for table, labels, reject in lessons.lessons:
+            whole, cut = Labelled(table, labels), self._publisher.mark_place(labels)
+            rejected = (yield from self._learn(whole.slice(0, cut))) if cut else []
+            if cut is not None:
+                self._publisher.mark()
+            later = yield from self._learn(whole.slice(cut) if cut else whole)
+            if rejected := rejected + [((cut or 0) + row, reason) for row, reason in later]:
+                reject(rejected)
+        self._timeline.record(self._learner.tree)
+        if self._keys:
+            self._keys.history.regression = self._learner.tree.encoder.task == "regression"
+
+    def _learn(self, batch: Labelled) -> Generator[BlockEnd, None, Rejected]:
+        tree = self._learner.tree
+        rows, rejected = self._learner.encode(batch.table, batch.labels)
+        start = 0
+        while start < len(rows):
+            start = tree.advance(rows, start)
+            if tree.block_ended:
+                yield BlockEnd(tree.rows - self._block_start)
+                self._block_start = tree.rows
+        self._learner.remember(rows)
+        if not self.settings.test_topic:
+            table, labels, _ = batch.filter(all_but(rejected, batch.rows)) if rejected else batch
+            self._publisher.observe(table, labels)
+        return rejected
+
+    @property
+    def busy(self) -> bool:
+        return self._publisher.busy
+
+    def close(self) -> None:
+        self._agents.close()
+        self._publisher.close()
 
     def changes(self) -> Changes:
-        changes = self._gate.changes() | (self._late.changes() if self._late else {})
-        if self._saved_rows != self._learner.rows:
-            self._saved_rows = self._learner.rows
-            changes |= self._learner.changes() | self._history.changes()
+        self._served.score(self._publisher.gate.trial, self._learner.rows)
+        changes: dict[str, bytes | None] = dict.fromkeys(self._obsolete)
+        if self._obsolete:
+            changes[_EARLIER_ROWS], self._obsolete = pack(self._earlier_rows), []
+        for part in (self._publisher, self._served, self._late, self._keys):
+            changes |= part.changes() if part else {}
+        # A row that is refused may still count towards a new class or column.
+        if self._saved_rows != (rows := self._learner.rows + sum(self.context.dead_letters.values())):
+            self._saved_rows = rows
+            changes |= self._learner.changes() | self._timeline.changes()
         return changes
 
-    def _warn(self) -> str | None:
-        warning = next(iter(self._learner.pipeline.doubts(10_000)), None)
-        if warning and not self._warning:
-            log.warning("%s: %s", self.context.name, warning)
-        self._warning = warning
-        return warning
-
     def figures(self) -> dict[str, Any]:
-        scores = self._learner.scores()
-        return {
-            **({"warning": warning} if (warning := self._warn()) else {}),
-            **{name: scores[name] for name in ("rows", "accuracy", "kappa", "macro_f1")},
-            "majority": scores["majority_accuracy"],
-            "previous_label": scores["previous_label_accuracy"],
-            "window": self._learner.window,
-            **self._history.figures(),
-            **self._gate.figures(),
-            **(self._late.figures() if self._late else {}),
-        }
+        tree, gate = self._learner.tree, self._publisher.figures()
+        scores = tree.scores()
+        self.context.problem("gate", self._publisher.problem)
+        figures = (
+            self._served.figures() | gate | {"rows": self._earlier_rows + scores["rows"], "task": tree.encoder.task}
+        )
+        if doubts := tree.pipeline.doubts(RECENT_ROWS):
+            figures["warning"] = "; ".join(doubts)
+        if tree.encoder.task != "regression":
+            figures |= {name: scores[name] for name in ("accuracy", "kappa", "macro_f1")}
+            figures |= {"majority": scores["majority_accuracy"], "previous_label": scores["previous_label_accuracy"]}
+        figures |= {"window": tree.window} | self._timeline.figures()
+        return figures | (self._late.figures() if self._late else {}) | (self._keys.figures() if self._keys else {})
 
 
 JOB = Learn

@@ -1,85 +1,129 @@
-"""Pairs the rows of two streams by id, in either order of arrival, within a bound on record time."""
+"""Pairs rows with their labels by id, in either order of arrival, within a bound on record time."""
 
-import heapq
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from itertools import repeat
+from typing import NamedTuple
 
+import numpy as np
+import polars as pl
+
+from ....core.jit.kernels import Array
 from ....core.packing import pack, unpack
+from .waiting import WaitingRows
 
-LEFT, RIGHT = 0, 1
-
-
-class Entry(NamedTuple):
-    time_ms: int
-    side: int
-    payload: Any
+ROW, LABEL = 0, 1
+OWN = "\x01"  # Starts the names of the columns that travel with a row and are none of its fields.
+ID, TEXT = f"{OWN}id", f"{OWN}label"
+ORIGIN = [f"{OWN}partition", f"{OWN}offset", f"{OWN}line"]
 
 
-class AlreadyWaitingError(Exception):
-    """Two rows of one side have the same id, so a partner could belong to either."""
+class Arrivals(NamedTuple):
+    """Rows with a column `ID`, or labels with `ID` and `TEXT`."""
+
+    table: pl.DataFrame
+    times_ms: Array
+
+    def part(self, rows: slice | Array) -> "Arrivals":
+        return Arrivals(self.table[rows], self.times_ms[rows])
+
+
+NOTHING = Arrivals(pl.DataFrame(schema={ID: pl.String, TEXT: pl.String}), np.empty(0, np.int64))
+
+
+class Pairs(NamedTuple):
+    numbers: Array
+    """Of the rows in `Join.rows`."""
+    labels: list[str | None]
+    before: Array
+    """How many of the offered rows had come when each pair was made."""
 
 
 class Join:
-    """Rows pair up if their times are at most `wait_ms` apart. Each waiting row is one saved part under `prefix`."""
+    """A row and a label pair up if their times are at most `wait_ms` apart.
 
-    def __init__(self, prefix: str, wait_ms: int, max_waiting: int, saved: Mapping[str, bytes]) -> None:
-        self._prefix, self._wait_ms, self._max_waiting = prefix, wait_ms, max_waiting
-        self._rows = {
-            name.removeprefix(f"{prefix}:"): Entry(*unpack(part, "a waiting row"))
-            for name, part in saved.items()
-            if name.startswith(f"{prefix}:")
-        }
-        self._was_saved: dict[str, bool] = {}  # For each id touched since the last save.
-        self._rebuild_heap()
-        right = sum(entry.side for entry in self._rows.values())
+    With `hold`, a row that has its label still waits out its time, and so rows leave in the order in which they came.
+    """
+
+    def __init__(self, name: str, wait_ms: int, saved: Mapping[str, bytes], hold: bool = False) -> None:
+        self._name, self._wait_ms, self._hold = name, wait_ms, hold
+        self.rows, self.labels = self._sides = (
+            WaitingRows(f"{name} rows:", saved),
+            WaitingRows(f"{name} labels:", saved),
+        )
         #: By side.
-        self.waiting = [len(self._rows) - right, right]
-        self.expired: list[int] = unpack(saved[prefix], "the join's counts") if prefix in saved else [0, 0]
+        self.expired: list[int] = unpack(saved[name], "the join's counts") if name in saved else [0, 0]
+        self._unpaired: dict[str, tuple[int, int, int, str | None]] = {}  # id -> time, side, number, label
+        for side, waiting in enumerate(self._sides):
+            for numbers, times_ms, table in waiting.unnoted():
+                entries = zip(times_ms.tolist(), repeat(side), numbers.tolist(), _texts(side, table))
+                for row_id, entry in zip(table[ID].to_list(), entries, strict=True):
+                    self._unpaired[row_id] = max(entry, self._unpaired.get(row_id, entry))
 
-    def offer(self, row_id: str, entry: Entry) -> Entry | None:
-        """Give the row's partner if that is waiting. Otherwise the row waits."""
-        if other := self._rows.get(row_id):
-            if other.time_ms - entry.time_ms > self._wait_ms:
-                self.expired[entry.side] += 1
-                return None
-            if entry.time_ms - other.time_ms > self._wait_ms:
-                self.expired[self._remove(row_id).side] += 1
-            elif other.side == entry.side:
-                raise AlreadyWaitingError
+    def offer(self, rows: Arrivals, labels: Arrivals) -> tuple[Pairs, list[list[int]]]:
+        """Take both in the order of their times. Also gives those of each side whose id was already waiting there."""
+        firsts = [side.next_number for side in self._sides]
+        ids, entries = rows.table[ID].to_list() + labels.table[ID].to_list(), []
+        for side, (table, times_ms) in enumerate((rows, labels)):
+            entries += zip(times_ms.tolist(), repeat(side), range(firsts[side], 1 << 62), _texts(side, table))
+        order = np.argsort(
+            np.concatenate([np.maximum.accumulate(each.times_ms) for each in (rows, labels)]), kind="stable"
+        )
+        unpaired, wait_ms, paired, places = self._unpaired, self._wait_ms, [], []
+        repeated: list[list[int]] = [[], []]
+        for place, at in enumerate(order.tolist()):
+            row_id, entry = ids[at], entries[at]
+            other = unpaired.setdefault(row_id, entry)
+            if other is entry:
+                continue
+            if abs(entry[0] - other[0]) > wait_ms:
+                unpaired[row_id] = max(entry, other)  # The earlier one is left to expire.
+            elif entry[1] == other[1]:
+                repeated[entry[1]].append(entry[2] - firsts[entry[1]])
             else:
-                return self._remove(row_id)
-        self._was_saved.setdefault(row_id, False)
-        self._rows[row_id] = entry
-        self.waiting[entry.side] += 1
-        heapq.heappush(self._oldest, (entry.time_ms, row_id))
-        return None
+                del unpaired[row_id]
+                paired.append((other, entry) if entry[1] else (entry, other))
+                places.append(place)
+        for waiting, (table, times_ms), refused in zip(self._sides, (rows, labels), repeated, strict=True):
+            waiting.add(table, times_ms, ~np.isin(np.arange(len(table)), refused))
+        numbers, texts = np.array([row[2] for row, _ in paired], np.int64), [label[3] for _, label in paired]
+        self.labels.remove(np.array([label[2] for _, label in paired], np.int64))
+        if self._hold:
+            self.rows.note(numbers, texts)
+        else:
+            self.rows.remove(numbers)
+        return Pairs(numbers, texts, np.cumsum(order < len(rows.table))[places]), repeated
 
-    def expire(self, watermark_ms: int) -> None:
-        """Give up the rows whose partners would have been read by now, and the oldest of any beyond the cap."""
-        oldest = self._oldest
-        while oldest and (oldest[0][0] < watermark_ms - self._wait_ms or len(self._rows) > self._max_waiting):
-            time_ms, row_id = heapq.heappop(oldest)
-            if (entry := self._rows.get(row_id)) and entry.time_ms == time_ms:
-                self.expired[self._remove(row_id).side] += 1
-        if len(oldest) > 2 * len(self._rows) + 1000:  # Mostly rows that have found their partners.
-            self._rebuild_heap()
+    def expire(self, watermark_ms: int) -> tuple[Array, Array, dict[int, str | None]]:
+        """Let go of what would have met its partner by now. Gives the rows' numbers and times, and their labels."""
+        self._drop(LABEL, self.labels.older(watermark_ms - self._wait_ms)[0])
+        numbers, times_ms = self.rows.older(watermark_ms - self._wait_ms)
+        return numbers, times_ms, self._let_go(ROW, numbers) if self._hold else self._drop(ROW, numbers)
 
-    def _rebuild_heap(self) -> None:
-        self._oldest = [(entry.time_ms, row_id) for row_id, entry in self._rows.items()]
-        heapq.heapify(self._oldest)
+    def shed(self, side: int, keep: int) -> int:
+        """Drop all but so many of a side, and say how many that was.
 
-    def _remove(self, row_id: str) -> Entry:
-        self._was_saved.setdefault(row_id, True)
-        entry = self._rows.pop(row_id)
-        self.waiting[entry.side] -= 1
-        return entry
+        The oldest go, unless rows are held: then none would ever see its time out.
+        """
+        if (excess := len(self._sides[side]) - keep) <= 0:
+            return 0
+        numbers = self._sides[side].numbers()
+        self._drop(side, numbers[keep:] if self._hold and side == ROW else numbers[:excess])
+        return excess
+
+    def _drop(self, side: int, numbers: Array) -> dict[int, str | None]:
+        self.expired[side] += len(numbers)
+        return self._let_go(side, numbers)
+
+    def _let_go(self, side: int, numbers: Array) -> dict[int, str | None]:
+        for asked, table in self._sides[side].read(numbers, ID.__eq__):
+            for row_id, number in zip(table[ID].to_list(), numbers[asked].tolist(), strict=True):
+                if self._unpaired.get(row_id, ())[1:3] == (side, number):
+                    del self._unpaired[row_id]
+        return self._sides[side].remove(numbers)
 
     def changes(self) -> dict[str, bytes | None]:
-        """A row that came and went between two saves costs nothing."""
-        touched, self._was_saved = self._was_saved, {}
-        rows = {
-            f"{self._prefix}:{row_id}": pack(self._rows[row_id]) if row_id in self._rows else None
-            for row_id, was_saved in touched.items()
-            if was_saved or row_id in self._rows
-        }
-        return {self._prefix: pack(self.expired), **rows}
+        return {self._name: pack(self.expired)} | self.rows.changes() | self.labels.changes()
+
+
+def _texts(side: int, table: pl.DataFrame) -> list[str | None]:
+    return table[TEXT].to_list() if side == LABEL else [None] * len(table)

@@ -28,7 +28,7 @@ class Jobs:
         )
 
 
-def test_elec2_from_a_plain_producer_through_a_restart_to_predictions(cluster, data, cli, tmp_path):
+def test_elec2_from_a_plain_producer_through_a_restart_to_predictions(cluster, data, cli):
     file = data / "streams" / "elec2.csv.gz"
     rows = pl.read_csv(file, infer_schema_length=None).to_dicts()
     jobs = Jobs(cluster)
@@ -49,10 +49,11 @@ def test_elec2_from_a_plain_producer_through_a_restart_to_predictions(cluster, d
     cluster.start("--job", jobs.learn)
     status = cluster.wait_rows(jobs.learn, len(rows))
 
-    summary = cli("learn", file, "--label", "label", "--model", tmp_path / "file.model")
+    summary = cli("learn", file, "--label", "label")
     assert (status["rows"], status["dead_letters"], status["accuracy"]) == (len(rows), 0, summary["accuracy"])
-    assert saved_model(cluster.saved_parts(jobs.learn)) == (tmp_path / "file.model").read_bytes()
+    assert saved_model(cluster.saved_parts(jobs.learn)) == model_of(pl.DataFrame(rows))
 
+    cluster.wait(lambda: cluster.status(jobs.learn)["model"], "a model")
     version = cli("pin", cluster.path, jobs.learn, "current")["pinned"]
     questions = [{name: value for name, value in row.items() if name != "label"} for row in rows[::100]]
     cluster.produce(jobs.questions, questions, keys=[str(n) for n in range(len(questions))])
@@ -114,6 +115,7 @@ def test_the_model_is_identical_with_remote_shards(cluster, shards, workers):
     cluster.produce(jobs.events, lines(stream))
     cluster.wait_rows(jobs.learn, len(stream))
     assert saved_model(cluster.saved_parts(jobs.learn)) == model_of(stream)
+    assert cluster.wait(lambda: cluster.status(jobs.learn).get("served"), "a model that a shard fitted")["auc"] > 0.8
 
 
 @needs_real_kafka
@@ -129,6 +131,39 @@ def test_a_backlog_of_late_labels_is_joined_by_record_time(cluster):
     status = cluster.wait(lambda: (s := cluster.status(jobs.learn)).get("expired") == 600 and s, "the join")
     status = cluster.wait(lambda: (s := cluster.status(jobs.learn))["rows"] == len(labelled) and s, "the join", 30)
     assert (status["rows_in"], status["waiting"], status["expired"], status["labels_expired"]) == (count, 0, 600, 0)
+
+
+@needs_real_kafka
+def test_every_event_is_answered_while_a_setting_changes_and_the_workers_restart_one_by_one(cluster):
+    jobs, stream = Jobs(cluster), drifting_stream(400_000, drift_every=20_000)
+    cluster.create_topic(jobs.questions, 2)
+    pieces, sent = stream.iter_slices(500), []
+
+    def going_on_until(condition, what):
+        def step():
+            sent.append(piece := next(pieces))
+            cluster.produce(jobs.events, lines(piece))
+            cluster.produce(jobs.questions, lines(piece.drop("label").head(10)), partitions=2)
+            time.sleep(0.2)
+            return condition()
+
+        return cluster.wait(step, what)
+
+    def served():
+        return cluster.status(jobs.learn).get("model") or {}
+
+    workers = [cluster.start(), cluster.start()]
+    going_on_until(served, "a model")
+    Jobs(cluster, model={"max_window": 5000})
+    for worker in workers:
+        worker.stop()
+        cluster.start()
+        going_on_until(lambda: f"{jobs.classify}: worker" in cluster.workers[-1].log and served(), "the restart")
+    going_on_until(lambda: any("a new model learns" in worker.log for worker in cluster.workers), "the new setting")
+    version = served()["version"]
+    going_on_until(lambda: served()["version"] > version, "the new model to win")
+    cluster.wait(lambda: len({a["origin"] for a in cluster.read(jobs.predictions)}) == 10 * len(sent), "every answer")
+    assert cluster.wait_rows(jobs.learn, 500 * len(sent))["rows"] == 500 * len(sent)
 
 
 @needs_real_kafka

@@ -1,18 +1,19 @@
-"""The learn and classify jobs through the real agents, with no servers."""
+"""The learn job through the real agents, with no servers."""
 
+import itertools
 import json
 import random
 
+import numpy as np
 import polars as pl
 import pytest
 
+from driftmill.core.packing import pack
+from driftmill.models.learner import StreamLearner
 from driftmill.models.serving.model import Model
 from driftmill.models.settings import LearnerSettings
 from driftmill.models.streams import drifting_stream
-from driftmill.models.tree.learner import Learner
 from driftmill.topology.backends.memory import LocalTopology
-from driftmill.topology.jobs.learn.gate import objection
-from driftmill.topology.jobs.learn.trial import Scores
 from driftmill.topology.runtime.progress import job_parts
 
 CLASSIFY = {"kind": "classify", "topic": "questions", "model": "m"}
@@ -32,17 +33,30 @@ def sent(topology, topic):
 
 
 def learner_of(table, **settings):
-    learner = Learner(LearnerSettings(**settings))
-    learner.predict_then_learn(learner.encode(table.drop("label"), table["label"])[0])
+    learner = StreamLearner(LearnerSettings(**settings))
+    learner.learn(learner.encode(table.drop("label"), table["label"])[0], fit=False)
     return learner
 
 
+def state_of(learner):
+    """The tree and the long window."""
+    return learner.snapshot().to_bytes(), pack(learner.fit_request().examples)
+
+
 def model_of(table, **settings):
-    return learner_of(table, **settings).snapshot().to_bytes()
+    return state_of(learner_of(table, **settings))
 
 
 def saved_model(parts, **settings):
-    return Learner.restore(LearnerSettings(**settings), parts).snapshot().to_bytes()
+    return state_of(StreamLearner.restore(LearnerSettings(**settings), parts))
+
+
+def reconfigure(topology, **settings):
+    topology.config = learning(classify=CLASSIFY if "c" in topology.config.jobs else None, **settings).config
+
+
+def problems(topology):
+    return json.loads(topology.hashes["m", "checkpoint"]["status"])["problems"]
 
 
 def published(topology):
@@ -64,7 +78,7 @@ def test_the_model_is_the_same_for_any_message_kinds_batch_cuts_and_restarts(bat
             topology.run()
     assert topology.run()["m"]["rows"] == len(stream)
     assert saved_model(job_parts(topology.hashes["m", "checkpoint"]), trees=trees) == model_of(stream, trees=trees)
-    drifts = learner_of(stream, trees=trees).drain_drifts()
+    drifts = learner_of(stream, trees=trees).tree.drain_drifts()
     assert drifts and sent(topology, "m.drifts") == [{"id": f"m:{drift['row']}", **drift} for drift in drifts]
 
 
@@ -72,7 +86,6 @@ def test_bad_rows_are_dead_letters_and_leave_no_trace():
     stream = drifting_stream(2000)
     bad = {
         b'{"x0": 0.5': "not a JSON object",
-        b'{"x0": "high", "label": "yes"}': "x0",
         b'{"x0": 0.5}': "label",
         b'{"x0": 0.5, "label": NaN}': "label",
         None: "tombstone",
@@ -85,36 +98,98 @@ def test_bad_rows_are_dead_letters_and_leave_no_trace():
     topology = learning(300)
     topology.produce("events", values)
     figures = topology.run()["m"]
-    assert (figures["rows_in"], figures["rows"], figures["dead_letters"]) == (2007, 2000, 7)
+    assert (figures["rows_in"], figures["rows"], figures["dead_letters"]) == (2006, 2000, 6)
     assert saved_model(job_parts(topology.hashes["m", "checkpoint"])) == model_of(stream)
     letters = sorted(sent(topology, "m.dead-letters"), key=lambda letter: letter["offset"])
     for index, (letter, cause) in enumerate(zip(letters, bad.values(), strict=True)):
         assert letter["id"] == f"events:0:{100 + 200 * index}:0" and cause in letter["reason"]
-    assert letters[1]["value"] == '{"x0": "high", "label": "yes"}' and letters[6]["value_base64"] == "//4="
+    assert letters[1]["value"] == '{"x0": 0.5}' and letters[5]["value_base64"] == "//4="
 
 
-def test_the_gate_publishes_the_snapshot_it_scored_on_rows_it_had_not_learned():
+@pytest.mark.parametrize("bad_rows", [0, 1, 700])
+def test_a_backlog_ends_with_a_model_that_was_scored_on_rows_it_had_not_learned(bad_rows):
     stream, topology = drifting_stream(5000), learning()
-    topology.produce("events", lines(stream))
-    assert topology.run()["m"]["model"]["row"] == 4500
+    topology.produce("events", [*lines(stream), *[b'{"x0": 0.5}'] * bad_rows])
+    status = topology.run()["m"]
     model, figures = published(topology)
-    assert model.to_bytes() == model_of(stream.head(4500))
-    hits = [model.predict_one(row) == row["label"] for row in stream.tail(500).iter_rows(named=True)]
-    assert figures["accuracy"] == sum(hits) / 500 > figures["majority"]
+    assert model.rows == status["model"]["row"] == 4500
+    chances = [model.predict_proba_one(row)[row["label"]] for row in stream.tail(500).iter_rows(named=True)]
+    assert figures["accuracy"] == np.mean(np.array(chances) > 0.5) > figures["majority"]
+    assert figures["loss"] == pytest.approx(-np.log(chances).mean(), abs=1e-5) == status["served"]["log_loss"]
 
 
-@pytest.mark.parametrize(
-    ("scores", "expected"),
-    [
-        (Scores(0.8, 0.8, 0.8, 500), None),
-        (Scores(0.8, None, 0.5, 500), None),
-        (Scores(0.8, 0.81, 0.5, 500), "accuracy 0.800 is below the serving model (0.810)"),
-        (Scores(0.8, None, 0.9, 500), "accuracy 0.800 is below the majority class (0.900)"),
-        (Scores(0.6, None, 0.5, 500), "accuracy 0.600 is below min_accuracy (0.700)"),
-    ],
-)
-def test_what_the_gate_objects_to(scores, expected):
-    assert objection(scores, 0.7) == expected
+def test_every_block_crosses_every_agent_under_a_backlog():
+    topology = learning()
+    topology.produce("events", lines(drifting_stream(30_000)))
+    edges = {(edge["from"], edge["to"]): edge["rows"] for edge in topology.run()["m"]["edges"]}
+    path = ["tree", "drift windows", "attributes", "gain 0", "choose-max", "tree"]
+    assert len(crossed := {edges[step] for step in itertools.pairwise(path)}) == 1 and crossed.pop() > 20_000
+    assert edges["decode", "tree"] == 30_000 and edges["evaluate", "gate"] >= 500
+
+
+@pytest.mark.parametrize("held_by", ["pin", "min_accuracy"])
+def test_status_shows_how_the_model_that_is_really_served_does_now(held_by):
+    stream, topology = drifting_stream(9000), learning(min_accuracy=0.8 * (held_by != "pin"))
+    topology.produce("events", lines(stream.head(6000)))
+    version = topology.run()["m"]["model"]["version"]
+    model = published(topology)[0]
+    later = stream.tail(3000).with_columns(label=pl.col("label").reverse())
+    if held_by == "pin":
+        topology.hashes["m", "models"]["pinned"] = b"%d" % version
+    topology.produce("events", lines(later))
+    status = topology.run()["m"]
+    assert (status["model"]["version"], status["model"]["pinned"]) == (version, held_by == "pin")
+    assert (status["model"]["latest"] > version) == (held_by == "pin") == ("held_back" not in status)
+    outside = (model.predict_many(later) == later["label"]).mean()
+    assert (status["served"]["rows"], status["served"]["accuracy"]) == (3000, pytest.approx(outside, abs=1e-6))
+    assert status["served"]["log_loss"] > status["served"]["constant"]["log_loss"]
+    assert topology.run()["m"]["served"] == status["served"]
+
+
+def test_a_broken_labeller_publishes_nothing_and_is_reported():
+    stream, topology = drifting_stream(9000), learning(1000)
+    topology.produce("events", lines(stream.head(3000)))
+    topology.run()
+    topology.produce("events", lines(stream.tail(6000).with_columns(label=pl.lit("no"))))
+    status = topology.run()["m"]
+    assert status["model"]["row"] <= 3000 and "commonest class" in problems(topology)["gate"]
+
+
+def test_a_changed_setting_starts_a_new_model_and_the_old_one_serves_until_it_loses():
+    stream, topology = drifting_stream(14_000, drift_every=7000), learning()
+    topology.produce("events", lines(stream.head(6000)))
+    version = topology.run()["m"]["model"]["version"]
+    reconfigure(topology, model={"max_window": 5000})
+    topology.produce("events", lines(stream.slice(6000, 300)))
+    status = topology.run()["m"]
+    assert (status["model"]["version"], status["rows"]) == (version, 6300) and "served model's" in status["held_back"]
+    topology.produce("events", lines(stream.slice(6300)))
+    assert topology.run()["m"]["model"]["version"] > version
+    parts = job_parts(topology.hashes["m", "checkpoint"])
+    assert saved_model(parts, max_window=5000) == model_of(stream.slice(6000), max_window=5000)
+
+
+def test_a_model_that_leans_on_a_column_that_is_now_ignored_loses_at_once():
+    stream, topology = drifting_stream(6000).with_columns(twin="label"), learning()
+    topology.produce("events", lines(stream.head(3000)))
+    topology.run()
+    reconfigure(topology, model={"ignore": ["twin"]})
+    topology.produce("events", lines(stream.tail(3000)))
+    topology.run()
+    assert "twin" not in published(topology)[0].columns
+
+
+def test_a_number_is_predicted_with_an_interval():
+    stream = drifting_stream(4000).with_columns(label=10 * pl.col("x0") + pl.col("x1") * pl.col("x2").reverse())
+    topology = learning(classify=CLASSIFY)
+    for half in stream.head(3000), stream.tail(1000):
+        topology.produce("events", lines(half))
+        served = topology.run()["m"]["served"]
+    assert served["rmse"] < served["constant"]["rmse"] / 5 and 0.65 < served["coverage"] < 0.95
+    topology.produce("questions", lines(stream.head(1).drop("label")))
+    topology.run()
+    (answer,) = sent(topology, "c.predictions")
+    assert answer["low"] < answer["prediction"] < answer["high"] < stream["label"][0] + 2
 
 
 def test_events_wait_until_a_model_passes_and_the_reason_is_shown():
@@ -133,56 +208,9 @@ def test_a_test_topic_judges_the_newest_snapshot_and_is_not_learned():
     topology.produce("tests", [*lines(stream.tail(300)), b'{"x0": 1}'])
     assert topology.run()["m"]["inputs"]["test"] == {"rows_in": 301, "dead_letters": 1}
     model, figures = published(topology)
-    assert model.to_bytes() == model_of(stream.head(3000)) and figures["trial_rows"] == 300
+    assert model.rows == 3000 and figures["trial_rows"] == 300
     topology.produce("events", lines(stream.head(100)))
     assert topology.run()["m"]["verdicts"][-1]["row"] == 3100  # The test rows outlive a restart.
-
-
-def test_predictions_carry_an_id_probabilities_and_the_version():
-    topology = learning(classify=CLASSIFY)
-    topology.produce("events", lines(drifting_stream(3000)))
-    questions = [b'{"id": "a", "x0": 0.1}', b'{"x0": 0.9}', b'{"x0": "high"}', b"{}", b"{}"]
-    topology.produce("questions", questions, [b"k1", b"k2", b"k3", None, bytes(600_000)])
-    topology.run()
-    topology.run()
-    model, figures = published(topology)
-    answers = sent(topology, "c.predictions")
-    assert [answer["id"] for answer in answers] == ["a", "k2", "questions:0:3:0"]
-    assert [message.key() for message in topology.topics["c.predictions"].messages] == [b"k1", b"k2", None]
-    for answer, event in zip(answers, [{"x0": 0.1}, {"x0": 0.9}, {}], strict=True):
-        assert (answer["prediction"], answer["model_version"]) == (model.predict_one(event), figures["version"])
-        assert answer["probabilities"] == pytest.approx(model.predict_proba_one(event), abs=1e-6)
-    assert [letter["offset"] for letter in sent(topology, "c.dead-letters")] == [2, 4]
-
-
-def test_late_labels_join_in_either_order_and_score_what_was_served():
-    stream = drifting_stream(4000).with_row_index("id")
-    events, labels = lines(stream.drop("label")), lines(stream.select("id", "label"))
-    late = {"topic": "labels", "predictions_topic": "c.predictions", "wait_s": 1e9}
-    topology = learning(classify=CLASSIFY | {"topic": "events"}, labels=late)
-    topology.produce("events", events[:2000])
-    assert topology.run()["m"]["waiting"] == 2000
-    topology.produce("labels", labels)
-    assert topology.run()["m"]["labels_waiting"] == 2000
-    topology.produce("events", events[2000:])
-    topology.run()
-    figures = topology.run()["m"]
-    assert (figures["rows"], figures["waiting"], figures["labels_waiting"], figures["expired"]) == (4000, 0, 0, 0)
-    assert saved_model(job_parts(topology.hashes["m", "checkpoint"])) == model_of(stream.drop("id"))
-    served = {answer["id"]: answer["prediction"] for answer in sent(topology, "c.predictions")}
-    right = sum(served[row_id] == label for row_id, label in stream.select("id", "label").iter_rows())
-    assert (figures["served_rows"], figures["served_accuracy"]) == (4000, right / 4000)
-
-
-def test_the_wait_for_labels_is_bounded_by_record_time_and_every_row_is_accounted_for():
-    topology = learning(labels={"topic": "labels", "wait_s": 10})
-    events = [b'{"id": 1, "x": 1}', b'{"id": 2, "x": 2}', b'{"id": 2, "x": 2}', b'{"x": 3}', b'{"id": 4, "x": "a"}']
-    topology.produce("events", [*events, b'{"id": 5, "x": 5}'], timestamps_ms=[1000] * 5 + [50_000])
-    labels = [b'{"id": 1, "label": 0}', b'{"id": 4, "label": 0}', b'{"id": 2, "label": 1}']
-    topology.produce("labels", labels, timestamps_ms=[11_000, 11_000, 11_001])
-    figures = topology.run()["m"]
-    counts = [figures[name] for name in ("rows_in", "rows", "waiting", "expired", "dead_letters", "labels_expired")]
-    assert counts == [6, 1, 1, 1, 3, 1]
 
 
 def odd_messages(rng, count):
@@ -222,12 +250,6 @@ def test_odd_messages_stop_no_job_and_are_all_accounted_for(late):
     answers = sent(topology, "c.predictions")
     assert len(answers) + len(sent(topology, "c.dead-letters")) == 2000 and classify["healthy"]
     assert all(sum(answer["probabilities"].values()) == pytest.approx(1, abs=1e-3) for answer in answers)
-
-
-def test_a_column_of_numbers_that_starts_with_text_is_named():
-    topology = learning()
-    topology.produce("events", [b'{"size": "oops", "label": 0}', *(b'{"size": %d, "label": 1}' % n for n in range(50))])
-    assert "'size' holds mostly numbers but starts with 'oops'" in topology.run()["m"]["warning"]
 
 
 def test_a_label_in_another_letter_case_is_pointed_out():
