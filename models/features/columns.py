@@ -105,7 +105,7 @@ class SourceColumn(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     def _read_times(self, cells: pl.Series) -> tuple[Array, Array]:
         seconds, offsets = as_moments(cells, self.day_first)
         lacking = np.flatnonzero(np.isnan(seconds))
-        values = _parts_of_moments(np.nan_to_num(seconds) if len(lacking) else seconds, offsets)
+        values = _parts_of_moments(*(np.nan_to_num([seconds, offsets]) if len(lacking) else (seconds, offsets)))
         if not len(lacking):
             return values, NO_ROWS
         values[:, lacking] = np.nan

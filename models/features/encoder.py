@@ -139,7 +139,7 @@ class Encoder:
         for name, kind, column in self._plan:
             cell = row.get(name)
             if kind == "number" and (type(cell) is float or (type(cell) is int and cell.bit_length() < 64)):
-                values.append(cell + 0.0)
+                values.append(float(cell))
             elif kind == "category" and type(cell) is str:
                 values.append(code_of(cell))
             elif cell is None:

@@ -25,6 +25,11 @@ def _counts_time(number: float) -> bool:
     return 19_000_101 <= number <= 21_001_231 or any(low < number / scale < high for scale in (1, 1e3, 1e6, 1e9))
 
 
+def _overflows(text: str) -> bool:
+    """As the id `9E3525` does, if it is read as a number."""
+    return text[-1].isdigit() and math.isinf(number_of(text) or 0)
+
+
 def _shape(name: str, text: str) -> tuple[Kind, str] | None:
     """The kind and unit that a cell suggests, unless it is just text."""
     if len(text) > LONGEST_VALUE:
@@ -33,7 +38,7 @@ def _shape(name: str, text: str) -> tuple[Kind, str] | None:
         return ("number", "") if amount_of(text) is not None else None
     number = amount_of(text, decimal=".")
     if number is not None:
-        if not math.isfinite(number) or ("," in text and LISTED_IDS.match(text)):
+        if _overflows(text) or ("," in text and LISTED_IDS.match(text)):
             return None
         timely = _TIME_NAME.search(name) and (_counts_time(number) or written_moment(text))
         return ("time" if timely else "number"), ""
@@ -62,7 +67,7 @@ def typed(name: str, kind: Kind, unit: str, texts: Sequence[str], known: SourceC
 def _fits(column: SourceColumn, counts: Counter[str]) -> bool:
     """Strays are few cells, or a word or two among many different values, such as `pending`."""
     lenient = SourceColumn(column.name, column.kind, column.unit, ".", day_first=True)
-    strays = [count for text, count in counts.items() if (lenient.read_cell(text) or [math.inf])[0] == math.inf]
+    strays = [count for text, count in counts.items() if lenient.read_cell(text) is None or _overflows(text)]
     if _STRAY_SHARE * len(strays) <= len(counts) - len(strays):
         return True
     return sum(strays) <= max(1, counts.total() // _STRAY_SHARE) and 2 * sum(strays) < counts.total()

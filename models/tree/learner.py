@@ -331,7 +331,9 @@ class Learner:
         """Columns that jump get new bins. The window stays, since its rows may well be as true as before."""
         if rescale(self._state.experts, self._window, start, self._sampled, self._jumps):
             self._progress.refit_at = 0
-            if self._state.watching:
+            timed = np.array([column.kind == "time" for column in self.encoder.columns], bool)[self.encoder.sources]
+            self._jumps[: len(timed)][timed] = 0  # That a new month has begun is no news.
+            if self._state.watching and self._jumps.any():
                 self._drifts.add_jump(self._window, start, self._jumps, self._sources)
 
     def _review(self, tree: Tree, forgotten: int) -> TreeQuestion:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ...core.jit.compiling import watch_compiling
+from ..features.monitor import Profile
 from ..streams import drifting_stream
 from .learner import Learner
 
@@ -11,7 +12,9 @@ from .learner import Learner
 def compile_all() -> None:
     """Run every kernel once, so that none is compiled at a worse moment."""
     stream, learner = drifting_stream(3000, drift_every=1500), Learner()
-    learner.predict_then_learn(learner.encode(stream.drop("label"), stream["label"])[0])
+    rows = learner.encode(stream.drop("label"), stream["label"])[0]
+    learner.predict_then_learn(rows)
+    Profile.of(learner.encoder, rows.parts[-1].values)
     Learner.restore(learner.settings, learner.parts())
 
 

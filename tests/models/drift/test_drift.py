@@ -107,4 +107,6 @@ def test_a_tree_that_has_used_all_its_nodes_still_follows_drift():
     learner = learned(frame[:40_000], labels[:40_000], **options)
     assert learner.snapshot().to_text().count("\n") > 0.7 * learner.engine.layout.nodes
     rows = learner.encode(frame[40_000:], labels[40_000:])[0]
-    assert (learner.predict_then_learn(rows) == rows.labels)[1000:].mean() > 0.97
+    assert (learner.predict_then_learn(rows) == np.concatenate([part.labels for part in rows.parts]))[
+        1000:
+    ].mean() > 0.97

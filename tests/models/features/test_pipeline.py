@@ -1,167 +1,257 @@
-"""Types, rejected rows and limits."""
+"""One pipeline: the same rows mean the same, in a frame of any types, one by one, and in a stored model."""
 
-from datetime import date, datetime, timedelta
+import enum
+import itertools
+import random
+import zlib
+from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftmill.core.errors import DriftmillError
-from driftmill.formats.values.cells import as_text, text_of
-from driftmill.models import SCVFDT, Learner, LearnerSettings, drifting_stream
+from driftmill.models import SCVFDT, Learner, LearnerSettings, Model
+from driftmill.models.features.pipeline import Pipeline
+from driftmill.models.features.target import infer_task
+from driftmill.models.tree.one_row import SingleRows
 
-from ..streams import learned, outcome
+from ..streams import learned
 
-NUMBERS = ["3", "3.0", " 4 ", "1e3", "-inf", "true", "False", "３", "$5", "(2%)"]
-cells = st.sampled_from([None, "", "NA", "NAN", "-", "None", "red", "1_0", "é", *NUMBERS])
-events = st.tuples(st.dictionaries(st.sampled_from("abcd"), cells), st.sampled_from([None, "", "x", "y", "1", "1.0"]))
+MAKERS = [
+    lambda rng: str(round(rng.uniform(0, 99), 2)),
+    lambda rng: rng.choice(["3", "3.0", " 4 ", "1e3", "-inf", "true", "３", "$5", "(2%)", "12,5", "1,234", "9E3525"]),
+    lambda rng: rng.choice([None, "", "NA", "NAN", "-", "None", "red", "1_0", "é", "007"]),
+    lambda rng: f"{rng.randrange(99)} {rng.choice(['kg', 'kg', 'KG'])}",
+    lambda rng: f"{rng.randint(1, 14):02}/{rng.randint(1, 12):02}/2024",
+    lambda rng: f"2024-03-{rng.randint(1, 31):02}T{rng.randrange(24):02}:00:00{rng.choice(['Z', 'Z', '+02:00'])}",
+    lambda rng: f"{rng.randrange(9)}h {rng.randrange(60)}m",
+    lambda rng: rng.choice(['["a","b"]', '["c"]', "[]"]),
+    lambda rng: None,
+]
+LABELS = [lambda rng: rng.choice([None, "x", "yes", "Yes", "YES", "1", "1.0"]), lambda rng: rng.choice("01"), MAKERS[0]]
 
 
-def as_table(rows):
-    frame = pl.DataFrame([event for event, _ in rows], dict.fromkeys("dcba", pl.String))
-    return frame, pl.Series([label for _, label in rows], dtype=pl.String)
+def changing_stream(seed):
+    """Columns and labels that keep turning into something else."""
+    rng, rows = random.Random(seed), []
+    for _ in range(rng.randint(1, 5)):
+        makers, label = {name: rng.sample(MAKERS, 2) for name in rng.sample("abcde", 3)}, rng.choice(LABELS)
+        for _ in range(rng.choice([1, 3, 40, 400])):
+            event = {name: pair[rng.random() < 0.05](rng) for name, pair in makers.items()}
+            rows.append((event | {f"stray {rng.randrange(30)}": "1"} if rng.random() < 0.1 else event, label(rng)))
+    return rows
 
 
-@settings(max_examples=200)
-@given(
-    st.lists(events, min_size=1, max_size=12),
-    st.integers(0, 12),
-    st.sampled_from([{}, {"numeric": ("a",), "nominal": ("b",), "ignore": ("c",)}]),
-)
-def test_frames_accept_and_reject_what_single_rows_do_and_rejects_leave_no_trace(rows, cut, options):
-    single, refused = SCVFDT(**options), []
+def encoded_rows(parts):
+    return [
+        (part.encoder.columns, part.encoder.classes, values.tobytes(), label)
+        for part in parts
+        for values, label in zip(np.nan_to_num(part.values, nan=-7), part.labels, strict=True)
+    ]
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10**6), st.sampled_from([{}, {"numeric": ("a",), "nominal": ("b",), "ignore": ("c",)}]))
+def test_single_rows_batches_and_restarts_give_one_result(seed, options):
+    rows, chosen = changing_stream(seed), LearnerSettings(**options)
+    single, expected, refused = Learner(chosen), [], []
+    one_by_one = SingleRows(single)
     for number, (event, label) in enumerate(rows):
         try:
-            single.learn_one(event, label)
+            row = one_by_one.learn(event, label)
         except DriftmillError:
-            refused.append(number)
-    frame, labels = as_table(rows)
-    learner, rejected = Learner(LearnerSettings(**options)), []
-    for start, stop in ((0, cut), (cut, 12)):
-        encoded, reasons = learner.encode(frame[start:stop], labels[start:stop])
-        learner.predict_then_learn(encoded)
-        rejected += [start + index for index, _ in reasons]
-    assert rejected == refused
-    kept = [number for number in range(len(rows)) if number not in refused]
-    clean = learned(frame[kept], labels[kept], **options)
-    assert learner.schema == clean.schema
-    assert learner.snapshot().to_bytes() == clean.snapshot().to_bytes() == single.snapshot().to_bytes()
+            row = None
+        expected += encoded_rows([row] if row else [])
+        refused += [] if row else [number]
+    batched, found, rejected, stored = Learner(chosen), [], [], {}
+    cuts = [0, *sorted(random.Random(seed).choices(range(len(rows)), k=4)), len(rows)]
+    for start, stop in itertools.pairwise(cuts):
+        events, labels = [event for event, _ in rows[start:stop]], [label for _, label in rows[start:stop]]
+        frame = pl.DataFrame(events, {name: pl.String for event in events for name in event})
+        encoded, reasons = batched.encode(frame, pl.Series(labels, dtype=pl.String))
+        batched.predict_then_learn(encoded)
+        found, rejected = found + encoded_rows(encoded.parts), rejected + [start + row for row, _ in reasons]
+        stored = {name: part for name, part in (stored | batched.changes()).items() if part is not None}
+        batched = Learner.restore(chosen, stored)
+    assert (rejected, found) == (refused, expected)
+    assert batched.pipeline.parts() == single.pipeline.parts()
+    assert batched.snapshot().to_bytes() == single.snapshot().to_bytes()
 
 
-def test_reasons_name_the_cause():
-    frame = pl.DataFrame({"size": ["1", "large", "2"]})
-    _, rejected = Learner().encode(frame, pl.Series(["a", "a", None]))
-    assert [index for index, _ in rejected] == [1, 2]
-    assert "'size' is numeric but holds 'large'" in rejected[0][1] and "label is missing" in rejected[1][1]
-
-
-def test_a_placeholder_decides_no_type():
-    frame = pl.DataFrame({"size": ["-", "2", "unknown", "3"], "plan": ["None", "None", "gold", "None"]})
-    schema = learned(frame, pl.Series([0, 1, 0, 1])).schema
-    assert schema.numeric == {"size"}
-    assert list(schema.categories["plan"].values()) == ["gold", "None"]
-
-
-def test_predictions_match_names_whatever_their_case_and_spacing():
-    stream = drifting_stream(3000).rename({"x0": "unit price"})
-    frame, model = stream.drop("label"), SCVFDT()
-    model.learn_many(frame, stream["label"])
-    frame, snapshot = frame[:50], model.snapshot()
-    other = frame.rename(lambda name: f" {name.upper().replace(' ', '_')}")
-    for predictor in model, snapshot:
-        expected = list(map(predictor.predict_proba_one, frame.to_dicts()))
-        assert list(map(predictor.predict_proba_one, other.to_dicts())) == expected
-    both = pl.concat([frame[:20], other[20:]], how="diagonal")
-    assert (snapshot.predict_proba(both)[0] == snapshot.predict_proba(frame)[0]).all()
-
-
-def test_classes_keep_their_json_type():
-    labels = pl.Series(["7", "7.0", "007", "true", "True", "1.5", "up"])
-    assert learned(pl.DataFrame({"x": range(7)}), labels).classes == [7, "007", True, "True", "1.5", "up"]
-
-
-def test_other_dtypes_are_read():
-    frame = pl.DataFrame({"on": [True, False], "day": [date(2020, 1, 1)] * 2, "tags": [[1], [2]], "no": None})
-    frame = frame.with_columns(kind=pl.lit("k", pl.Categorical), price=pl.lit(2).cast(pl.Decimal(5, 2)))
-    schema = learned(frame, pl.Series([True, False])).schema
-    assert (schema.numeric, set(schema.categories)) == ({"on", "price"}, {"day", "kind", "tags"})
-
-
-def test_ids_and_timestamps_do_not_hurt():
-    stream = drifting_stream(20_000, drift_every=10_000)
-    frame, row = stream.drop("label"), pl.int_range(20_000)
-    plain = learned(frame, stream["label"])
-    padded = learned(frame.with_columns(id="id" + row.cast(pl.String), time=row * 1000 + 1.7e12), stream["label"])
-    assert padded.scores()["accuracy"] > plain.scores()["accuracy"] - 0.01
-    assert len(padded.drain_drifts()) == 1
-    assert len(padded.snapshot().to_bytes()) < 2 * len(plain.snapshot().to_bytes())
-
-
-@pytest.mark.parametrize("wild", [np.inf, -np.inf, 1e308, -1e308, 1e140, 1e12, 5e-324])
-@pytest.mark.parametrize("row", [0, 700])
-def test_a_wild_value_does_not_spoil_its_column(wild, row):
-    values = np.random.default_rng(0).normal(size=(6000, 4))
-    labels = pl.Series(values.sum(axis=1) > 0)
-    values[row, 0] = wild
-    model = learned(pl.from_numpy(values), labels).snapshot()
-    shares, _ = type(model).from_bytes(model.to_bytes()).predict_proba(pl.from_numpy(values))
-    assert np.isfinite(shares).all()
-    assert (shares.argmax(axis=1) == model.class_indices(labels)).mean() > 0.95
-
-
-def test_a_thousand_classes_work_and_one_more_is_refused():
-    labels = np.arange(5001) % 1000
-    labels[-1] = 1000
-    frame = pl.DataFrame({"x": labels % 32, "y": labels // 32})
-    learner = Learner()
-    rows, rejected = learner.encode(frame, pl.Series(labels))
-    learner.predict_then_learn(rows)
-    assert rejected == [(5000, "the label has more than the limit of 1,000 classes")]
-    assert len(learner.classes) == 1000 and learner.snapshot().predict_proba(frame[:3])[0].shape == (3, 1000)
+def pipeline_after(cells, name="x", **options):
+    pipeline = Pipeline(LearnerSettings(**options), lambda *_: None)
+    pipeline.learn(pl.DataFrame({name: cells}), pl.Series([0] * len(cells)))
+    return pipeline
 
 
 @pytest.mark.parametrize(
-    ("columns", "options", "limit"), [(40_000, {}, "limit of 10,000"), (5000, {"memory_mb": 8}, "limit of 8 MB")]
-)
-def test_too_many_columns_are_refused_with_the_limit(columns, options, limit):
-    model = SCVFDT(**options)
-    with pytest.raises(DriftmillError, match=limit):
-        model.learn_many(np.zeros((3, columns)), [0, 1, 0])
-    assert outcome(model._learner) == outcome(Learner())
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{"trees": 0}, {"method": "c45"}, {"memory_mb": 1}, {"ignore": "id"}, {"nominal": ("a",), "numeric": ("a",)}],
-)
-def test_bad_settings_are_refused(options):
-    with pytest.raises(DriftmillError, match=next(iter(options))):
-        LearnerSettings(**options)
-
-
-@pytest.mark.parametrize(
-    "column",
+    ("cells", "kind"),
     [
-        pl.Series([1e-5, 1.5e-7, 0.25, 1e16, 2.5e22]),
-        pl.Series([datetime(2024, 1, 2), datetime(2024, 1, 2, 3, 4, 5, 6000), datetime(2024, 1, 2, 3, 4, 5, 6)]),
-        pl.Series([datetime(2024, 1, 2, 3)]).dt.cast_time_unit("ns").dt.replace_time_zone("Asia/Tokyo"),
-        pl.Series([timedelta(hours=1), timedelta(days=2, milliseconds=5)]),
-        pl.Series([date(2024, 1, 2)]),
+        (["-", "2", "unknown", "3"], "number"),
+        (["pending", "1.5", "2", "7"], "number"),
+        (["1", "large", "2"], "number"),
+        (["1,234.50", "12.00"], "number"),
+        (["10001", "SW1A 1AA", "10002", "EC1A 1BB", "M1 1AE"], "category"),
+        (["1", "2", "3+"] * 30, "category"),
+        (["None", "None", "gold"], "category"),
+        (["9E3525", "1E4410", "AA12"], "category"),
+        (["1.2.3", "1.2.4"], "category"),
+        (["101,205", "101,205,307"], "category"),
+        (["New York", "Salt Lake City"] * 40, "category"),
+        (["5 min", "2 h"], "duration"),
+        (["5m", "2h", "1d", "30s", "4h", "2d"], "duration"),
+        ([timedelta(hours=1)], "duration"),
+        (["March 3, 2024"], "time"),
+        ([datetime(2024, 1, 2).date()], "time"),
+        (["the parcel came two days late"], "words"),
+        (["这个包裹晚到了两天才送来"], "words"),
+        ([["a", "b"], []], "words"),
+        (["a1|b1", "b1|c1", "a1", "a1|c1", "c1", "a1|b1|c1"] * 12, "words"),
     ],
-    ids=lambda column: str(column.dtype),
+    ids=str,
 )
-def test_a_cell_is_spelled_as_its_column_is(column):
-    assert list(map(text_of, column)) == as_text(column).to_list()
+def test_kinds(cells, kind):
+    assert pipeline_after(cells).encoder.columns[0].kind == kind
 
 
-def test_infinities_are_missing_values():
+def test_a_number_is_a_time_only_if_its_name_says_so():
+    kinds = [pipeline_after([1.7e12], name).encoder.columns[0].kind for name in ("paidAt", "ts", "bytes")]
+    assert kinds == ["time", "time", "number"]
+
+
+def test_the_parts_of_a_time_are_those_of_its_own_clock():
+    encoder = pipeline_after(["2024-01-01"]).encoder
+    assert encoder.names == ["x", "x: hour", "x: weekday", "x: day", "x: month"]
+    assert encoder.read_row({"x": "31 Mar 2024 23:30 -0500"})[0] == [1711945800, 23.5, 7, 31, 3]
+
+
+def test_day_and_month_are_settled_by_the_column_or_refused():
+    unsettled = pipeline_after(["01/02/2024", "02/03/2024"])
+    assert "'01/02/2024'" not in unsettled.unsettled_dates() and "day or its month first" in unsettled.unsettled_dates()
+    settled = pipeline_after([f"{day:02}/01/2024" for day in range(2, 20) for _ in range(100)])
+    for pipeline in settled, pipeline_after(["01/02/2024"], day_first=True):
+        assert pipeline.encoder.read_row({"x": "01/02/2024"})[0][3:] == [1, 2] and not pipeline.unsettled_dates()
+    model = learned(pl.DataFrame({"x": ["2024-01-01"]}), pl.Series(["a"])).snapshot()
+    with pytest.raises(DriftmillError, match="day or its month first"):
+        model.predict_one({"x": "01/02/2024"})
+    assert model.encoder.read(pl.DataFrame({"x": ["01/02/2024", "02/13/2024"]}))[0][0, 3:].tolist() == [2, 1]
+
+
+def test_codes_are_those_of_the_documented_texts():
+    encoder = pipeline_after(["red"]).encoder
+    cells = ["007", 7, "7.00", "1.50", 1.5, "9E3525", True, " é"]
+    codes = [encoder.read_row({"x": cell})[0][0] for cell in cells]
+    assert codes == [zlib.crc32(text.encode()) for text in ["007", "7", "7", "1.50", "1.5", "9E3525", "true", "é"]]
+
+
+START = datetime(2024, 1, 1)
+FILLER = ["parcel", "today", "please", "order", "again", "shop", "blue", "my", "the", "was"]
+SIGNALS = {
+    "unit": (lambda rng, high: f"{rng.uniform(0, 50) + 50 * high:.1f} kg", "88kg", "12 KG"),
+    "comma": (lambda rng, high: f"{rng.randrange(50) + 50 * high},5", "88,25", "3,5"),
+    "duration": (lambda rng, high: f"{rng.randrange(4) + 4 * high}h {rng.randrange(60)}m", "PT7H", timedelta(hours=1)),
+    "hour": (
+        lambda rng, high: (START + timedelta(rng.randrange(300), hours=rng.randrange(12) + 12 * high)).isoformat(),
+        "June 5, 2024 9:00 PM",
+        datetime(2024, 6, 5, 3),
+    ),
+    "text": (
+        lambda rng, high: " ".join([*rng.sample(FILLER, 5), "refund" if high else "thanks"]),
+        "REFUND my parcel, please!",
+        "Thanks again",
+    ),
+    "tags": (lambda rng, high: [*rng.sample(FILLER, 2), "new" if high else "old"], ["new", "blue"], ("old",)),
+}
+
+
+@pytest.mark.parametrize("name", SIGNALS)
+def test_a_stored_model_reads_raw_cells_in_other_spellings(name):
+    (make, high, low), rng = SIGNALS[name], random.Random(0)
+    labels = [rng.random() < 0.5 for _ in range(1500)]
+    learner = learned(pl.DataFrame({"x": [make(rng, label) for label in labels]}), pl.Series(labels))
+    model = Model.from_bytes(learner.snapshot().to_bytes())
+    assert [model.predict_one({"x": high}), model.predict_one({"x": low})] == [True, False]
+
+
+def test_a_row_is_used_for_its_sound_cells_and_the_others_are_reported():
+    learner = Learner()
+    frame = pl.DataFrame({"size": ["1", "large", "2"], "age": [1, 2, 3]})
+    rows, rejected = learner.encode(frame, pl.Series(["a", "a", None]))
+    assert rejected == [(2, "the label is missing")]
+    assert np.array_equal(rows.parts[-1].values, [[1, 1], [2, np.nan]], equal_nan=True)
+    assert learner.pipeline.doubts() == ["in column 'size', 'large' is no number; 1 such cell was read as missing"]
+
+
+def test_only_listed_columns_are_used_and_keys_are_categories():
+    frame = pl.DataFrame({"a": [1], "b": [1], "Card No": [1], "this card_no's count": [1], "w": [1]})
+    learner = learned(frame, pl.Series([1]), use=("A", "card_no", "w"), keys=("card_no",), weight="w")
+    kinds = {column.name: column.kind for column in learner.encoder.columns}
+    assert kinds == {"a": "number", "Card No": "category", "this card_no's count": "number"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "task"),
+    [
+        ([0.5, 1.25, 3.0], "regression"),
+        (np.random.default_rng(0).integers(900, size=2000), "regression"),
+        (np.random.default_rng(0).integers(40, size=2000), "classification"),
+        ([0.5, *[0.0, 1.0] * 100], "classification"),
+        (["a", "1.5"] * 5, "classification"),
+    ],
+)
+def test_the_labels_say_the_task(labels, task):
+    learner = Learner()
+    learner.predict_then_learn(learner.encode(pl.DataFrame({"x": range(len(labels))}), pl.Series(labels))[0])
+    assert learner.encoder.task == infer_task(pl.Series(labels)) == task
+
+
+def test_a_saved_learner_keeps_its_task_and_refuses_what_is_no_number():
+    learner = learned(pl.DataFrame({"x": range(2000)}), pl.Series(np.arange(2000) / 3))
+    learner = Learner.restore(learner.settings, learner.parts())
+    rows, rejected = learner.encode(pl.DataFrame({"x": range(5000)}), pl.Series(["1", "0"] * 2499 + ["2 kg", "soon"]))
+    assert rows.parts[-1].targets[-3:].tolist() == [1, 0, 2] and "'soon' is no number" in rejected[0][1]
+
+
+@pytest.mark.parametrize("change", [lambda x: x[:, 0] * 10, lambda x: x[:, 1] * 10, lambda x: x[:, 0] * 10 + 50])
+def test_drift_events_for_numbers(change):
     rng = np.random.default_rng(0)
-    values, gaps = rng.random(3000), rng.choice([0, -np.inf, np.inf], 3000)
-    frame, labels = pl.DataFrame({"a": values + gaps}), pl.Series((values > 0.5) | (gaps != 0))
-    without = pl.DataFrame({"a": np.where(gaps == 0, values, np.nan)})
-    model = learned(frame, labels).snapshot()
-    assert model.to_bytes() == learned(without, labels).snapshot().to_bytes()
-    assert (model.predict_proba(frame)[0] == model.predict_proba(without)[0]).all()
-    assert model.path({"a": -np.inf}) == model.path({})
+    x = rng.random((20_000, 3))
+    y = np.where(np.arange(20_000) < 10_000, x[:, 0] * 10, change(x)) + rng.normal(size=20_000)
+    rows = [drift["row"] for drift in learned(pl.from_numpy(x), pl.Series(y)).drain_drifts()]
+    assert (10_000 < rows[0] < 10_300 and len(rows) <= 2) if (change(x) != x[:, 0] * 10).any() else not rows
+
+
+@pytest.mark.parametrize(
+    "classes", [list(enum.Enum("Size", "small large")), [("a", 1), ("b", 2)], [b"a", b"b"]], ids=str
+)
+def test_labels_come_back_as_they_were_given(classes):
+    x = np.random.default_rng(0).random(300)
+    labels, single, batch = [classes[int(value > 0.5)] for value in x], SCVFDT(), SCVFDT()
+    batch.learn_many(pd.DataFrame({"x": x}), pd.Series(labels))
+    for value, label in zip(x, labels, strict=True):
+        single.learn_one({"x": value}, label)
+    for model in single, batch:
+        assert model.predict_many(pd.DataFrame({"x": [0.1, 0.9]})).tolist() == classes
+        assert model.predict_one({"x": 0.9}) == classes[1]
+    with pytest.raises(DriftmillError, match="list cannot be a label"):
+        single.learn_one({"x": 1}, [1])
+
+
+def test_weights_count_where_they_are_given():
+    rng = np.random.default_rng(0)
+    x, rare = rng.random(6000), rng.random(6000) < 0.2
+    frame, labels, weights = pl.DataFrame({"x": x}), pl.Series(rare), np.where(rare & (x < 0.5), 20.0, 1.0)
+    learner, single = Learner(), Learner()
+    learner.predict_then_learn(learner.encode(frame[:3000], labels[:3000], weights[:3000])[0])
+    learner = Learner.restore(learner.settings, learner.parts())
+    learner.predict_then_learn(learner.encode(frame[3000:], labels[3000:], weights[3000:])[0])
+    assert [learner.snapshot().predict_one({"x": value}) for value in (0.1, 0.9)] == [True, False]
+    one_by_one = SingleRows(single)
+    for row in zip(frame.to_dicts(), labels, weights, strict=True):
+        one_by_one.learn(*row)
+    assert single.snapshot().to_bytes() == learner.snapshot().to_bytes()
+    assert "weight must be a number" in learner.encode(frame[:2], labels[:2], [1, -1])[1][0][1]

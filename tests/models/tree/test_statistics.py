@@ -44,16 +44,16 @@ def check_against_recount(learner, message, reply, values, labels, seen):
     for tree, kept, asked, answers in zip(
         learner.engine.trees,
         [counts.histograms for counts in learner.shard.counts],
-        message["trees"],
-        reply["answers"],
+        message.trees,
+        reply.answers,
         strict=True,
     ):
         counted = rows[tree.leaves[0, rows & window.mask] != NOWHERE] if tree.number else rows
         for at, reaching in rows_by_node(tree.nodes, values, 0, counted):
-            classes = np.bincount(labels[reaching], minlength=message["classes"])
+            classes = np.bincount(labels[reaching], minlength=message.classes)
             assert (tree.counts[at].ravel()[: len(classes)] == classes).all()
             assert tree.nodes[at]["rows"] == len(reaching)
-            if tree.nodes[at]["left"] and at not in asked["queries"]:
+            if tree.nodes[at]["left"] and at not in asked.queries:
                 continue
             recount = np.zeros_like(kept[at])
             for attribute, column in enumerate(tree.columns):
@@ -63,10 +63,10 @@ def check_against_recount(learner, message, reply, values, labels, seen):
             seen.add(
                 ("alternate" if tree.nodes[at]["layer"] else "main", "inner" if tree.nodes[at]["left"] else "leaf")
             )
-            if at in asked["queries"][:2]:
+            if at in asked.queries[:2]:
                 gains = list(map(best_gain, recount.swapaxes(1, 2), window.nominal[tree.columns]))
                 rounding = 3e-7 * len(reaching) * np.log(len(classes) + 1)  # Gains are summed in single precision.
-                answer = answers[list(asked["queries"]).index(at)]
+                answer = answers[list(asked.queries).index(at)]
                 assert [answer[SECOND_GAIN], answer[GAIN]] == pytest.approx(sorted(gains)[-2:], abs=rounding)
                 if answer[GAIN] > 0:
                     assert gains[list(tree.columns).index(answer[COLUMN])] == pytest.approx(answer[GAIN], abs=rounding)
@@ -74,13 +74,16 @@ def check_against_recount(learner, message, reply, values, labels, seen):
 
 def recount_at_every_block(seed, classes, **options):
     frame, labels = messy_stream(3000, seed, classes)
-    reader, learner, seen = Learner(), Learner(LearnerSettings(**options)), set()
-    encoded = reader.encode(frame, labels)[0]
-    values = np.pad(encoded.values, ((0, 0), (0, 4)), constant_values=np.nan)
+    learner, seen = Learner(LearnerSettings(**options)), set()
+    parts = Learner().encode(frame, labels)[0].parts
+    values = np.vstack(
+        [np.pad(part.values, ((0, 0), (0, 16 - part.values.shape[1])), constant_values=np.nan) for part in parts]
+    )
+    classes = np.concatenate([part.labels for part in parts])
 
     def gains(request):
         reply = learner.shard.gains(request.whole())
-        check_against_recount(learner, request.whole(), reply, values, encoded.labels, seen)
+        check_against_recount(learner, request.whole(), reply, values, classes, seen)
         return reply
 
     in_stages(learner, frame, labels, gains)
