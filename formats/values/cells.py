@@ -27,7 +27,7 @@ CURRENCY = r"(?:(?:US|CA|AU|NZ|HK|[ACR])?\$|[€£¥￥₹₩₽₺₪]|USD|EUR|
 
 _FEW_CELLS = 200  # Up to here, Python is done before polars has planned its query.
 _SHORT_CELL = 1000  # Python's patterns would take much memory on a longer one.
-_FEW_ROWS = 1000  # Below this, Python numbers a column's cells before a kernel has started.
+_FEW_ROWS = 250  # Below this, Python numbers a column's cells before a kernel has started.
 _CELL = pl.first()
 _MISSING = frozenset(MISSING)
 
@@ -146,9 +146,9 @@ def distinct(column: pl.Series) -> tuple[list[Any], NDArray[np.intp]]:
     if not (column.dtype.is_numeric() or column.dtype == pl.String):
         column = spelled(column)
     if len(column) < _FEW_ROWS:
-        indices: dict[Any, int] = {}
-        found = np.array([indices.setdefault(cell, len(indices)) for cell in column.to_list()], np.intp)
-        return list(indices), found
+        cells = column.to_list()
+        indices = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
+        return list(indices), np.fromiter(map(indices.__getitem__, cells), np.intp, len(cells))
     from .numbering import number_cells  # Commands that need no kernel do not wait for numba.
 
     hashes, found = column.hash().to_numpy(), np.empty(len(column), np.intp)

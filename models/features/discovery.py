@@ -34,7 +34,7 @@ _REVIEW_EVERY = 64
 _HEARING = 64  # Cells.
 _FEWEST_AGAINST = 4  # Cells that can speak against a column of numbers, times or durations.
 _HEARD_CHARACTERS = 200
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 256, 8192
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 256, 16_384
 _LONGEST_DISSENT = 2000  # Rows for which hearings must agree before they change an old column.
 _NEVER = 1 << 62
 _REVIEW, _ARRIVAL, _VERDICT = range(3)
@@ -80,6 +80,7 @@ class ColumnFinder:
         self.crowded: tuple[int, str] | None = None  # The last row at which a limit kept a column out, and why.
         self._waiting: dict[str, tuple[int, int]] = {}  # name: sightings and the last row, the stalest first
         self._settings, self._limit = settings, limit
+        self._listening_from: int | None = None
         self._numeric, self._used = ({*map(name_key, names)} for names in (settings.numeric, settings.use))
         self._nominal = {*map(name_key, settings.nominal)} | ({*map(name_key, settings.keys)} - self._numeric)
         self._ignored = {*map(name_key, (*settings.ignore, *filter(None, [settings.weight])))}
@@ -110,7 +111,9 @@ class ColumnFinder:
 
     def calm_rows(self) -> int:
         """How many coming rows need no look if they have just the known columns, with cells that fit."""
-        return min([self._review_at, *(record.listens_from for record in self.records.values())]) - self.rows
+        if self._listening_from is None:
+            self._listening_from = min((record.listens_from for record in self.records.values()), default=_NEVER)
+        return min(self._review_at, self._listening_from) - self.rows
 
     def pass_full_rows(self, count: int) -> None:
         self.rows += count
@@ -138,6 +141,7 @@ class ColumnFinder:
         self._arrivals: dict[str, Iterator[tuple[int, str]]] = {}
         self._texts: dict[str, str] = {}
         self._due: dict[str, int] = {}
+        self._listening_from = None
         changed = self._fit_limit()
         for name in cells.names:
             if name in self.records:
@@ -166,6 +170,7 @@ class ColumnFinder:
 
     def _recount(self) -> None:
         records = self.records.values()
+        self._listening_from = None
         self._features = sum(record.column.width for record in records)
         self._joined = sum(not record.founding for record in records)
         self._review_at = min((record.leaves_at for record in records), default=_NEVER)
@@ -307,8 +312,8 @@ class ColumnFinder:
         if len(record.heard) == _HEARING:
             unsettled = record.column.kind == "time" and record.column.day_first is None
             record.alert = record.dissent_from is not None or (unsettled and any(map(is_ambiguous, texts)))
-            hasty = record.alert or record.since >= record.heard_from
-            record.pause = _SHORTEST_PAUSE if hasty else min(max(4 * record.pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+            hasty = record.alert or record.since > record.heard_from
+            record.pause = _SHORTEST_PAUSE if hasty else min(4 * max(record.pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
             record.heard, record.next_hearing = [], _next_multiple(now, record.pause)
         self._listen(record, row + 1)
         return record.column is not known

@@ -25,6 +25,13 @@ LONGEST_NAME = 256  # Characters, of a column or a class.
 name_key = functools.lru_cache(maxsize=1 << 14)(column_key)
 
 
+class Outputs(NamedTuple):
+    classes: tuple[str, ...]
+    task: SettledTask
+    banding: int
+    """How often the bands of a number, which are its classes, have moved."""
+
+
 class Unsound(NamedTuple):
     """A cell that is not of its column's kind, and was read as missing."""
 
@@ -44,17 +51,27 @@ class Encoder:
     """It never changes, so threads may share it. A pipeline makes another when its columns or classes change."""
 
     def __init__(
-        self, columns: Iterable[SourceColumn] = (), classes: Iterable[str] = (), task: SettledTask = "classification"
+        self,
+        columns: Iterable[SourceColumn] = (),
+        classes: Iterable[str] = (),
+        task: SettledTask = "classification",
+        banding: int = 0,
     ) -> None:
         self.columns, self.classes, self.task = tuple(columns), tuple(classes), task
+        self.outputs = Outputs(self.classes, task, banding)
         self.by_name = {column.name: column for column in self.columns}
 
     def saved(self) -> dict[str, Any]:
-        return {"columns": self.columns, "classes": self.classes, "task": self.task}
+        return {"columns": self.columns, **self.outputs._asdict()}
 
     @classmethod
     def restore(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(msgspec.convert(saved["columns"], list[SourceColumn]), saved["classes"], saved["task"])
+        return cls(
+            msgspec.convert(saved["columns"], list[SourceColumn]),
+            saved["classes"],
+            saved["task"],
+            saved.get("banding", 0),
+        )
 
     @functools.cached_property
     def features(self) -> list[Feature]:

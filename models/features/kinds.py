@@ -1,5 +1,6 @@
 """Which kind of column some cells come from."""
 
+import functools
 import math
 import re
 from collections import Counter
@@ -30,6 +31,7 @@ def _overflows(text: str) -> bool:
     return text[-1].isdigit() and math.isinf(number_of(text) or 0)
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def _shape(name: str, text: str) -> tuple[Kind, str] | None:
     """The kind and unit that a cell suggests, unless it is just text."""
     if len(text) > LONGEST_VALUE:

@@ -18,7 +18,7 @@ from ..settings import LearnerSettings
 from .cells import NO_ROWS, amount_of, code_of, numbers
 from .columns import SourceColumn
 from .discovery import ColumnFinder, ColumnRecord, Limit
-from .encoder import Encoder, Unsound
+from .encoder import Encoder, Outputs, Unsound
 from .given import FrameCells, RowCells, is_filled
 from .target import NO_LABEL, UNEARNED, ClassRecord, LabelCells, Target, number_label
 
@@ -72,7 +72,7 @@ class Pipeline:
     def __init__(self, settings: LearnerSettings, limit: Limit) -> None:
         self._finder, self._target = ColumnFinder(settings, limit), Target(settings.task, functools.partial(limit, 1))
         self._limit = limit
-        self.encoder = Encoder((), self._target.classes, self._target.task)
+        self.encoder = Encoder((), *self._target.outputs)
         self.category_names: dict[str, dict[int, str]] = {}  # column: code: text
         self._unsound: dict[str, tuple[int, int, str]] = {}  # column: such cells, the last one's row, and why
         self._saved_names = b""
@@ -104,16 +104,16 @@ class Pipeline:
 
         classes, refused = np.empty(len(given.cells), np.int32), dict[int, str]()
         target, before = self._target, self._target.saved() if strict else None
-        stretches = {0: (target.classes, target.task)}
+        stretches = {0: target.outputs}
         for row in target.learn(given, classes, refused):
-            stretches[row] = (target.classes, target.task)
+            stretches[row] = target.outputs
         reasons |= {row if kept is None else int(kept[row]): reason for row, reason in refused.items()}
         rejected = sorted(reasons.items())
         if strict and any(reason != UNEARNED for _, reason in rejected):
             target.adopt(before)
             refuse(rejected)
 
-        targets = given.numbers if any(task == "regression" for _, task in stretches.values()) else None
+        targets = given.numbers if any(each.task == "regression" for each in stretches.values()) else None
         if reasons:
             usable = classes >= 0
             stretches = {int(usable[:row].sum()): stretch for row, stretch in stretches.items()}
@@ -124,16 +124,18 @@ class Pipeline:
                 weights if weights is None else weights[kept],
             )
         cells_given, parts = FrameCells(frame), []
-        for (start, (known, task)), stop in zip(stretches.items(), [*list(stretches)[1:], len(classes)], strict=True):
+        for (start, outputs), stop in zip(stretches.items(), [*list(stretches)[1:], len(classes)], strict=True):
             if start == stop:
                 continue
             columns = {start: self._finder.columns()}
             base = self._finder.rows - start
-            columns |= {row: self._finder.columns() for row in self._finder.scan(cells_given, start, stop, len(known))}
+            columns |= {
+                row: self._finder.columns() for row in self._finder.scan(cells_given, start, stop, len(outputs.classes))
+            }
             for (first, found), last in zip(columns.items(), [*list(columns)[1:], stop], strict=True):
-                self._follow(found, known, task)
+                self._follow(found, outputs)
                 part = Encoded(self.encoder, self._read(cells_given, first, last, base), classes[first:last])
-                part.targets = targets[first:last] if targets is not None and task == "regression" else None
+                part.targets = targets[first:last] if targets is not None and outputs.task == "regression" else None
                 part.weights = None if weights is None else weights[first:last]
                 parts.append(part)
         return parts, rejected
@@ -158,9 +160,12 @@ class Pipeline:
         if reason:
             raise DriftmillError(reason)
         values, unsound = self.encoder.read_row(row, exact_names=True)
-        if unsound or target.classes != self.encoder.classes or not finder.glance(row):
-            if list(finder.scan(RowCells(row), 0, 1, len(target.classes))) or target.classes != self.encoder.classes:
-                self._follow(finder.columns(), target.classes, target.task)
+        if unsound or target.outputs != self.encoder.outputs or not finder.glance(row):
+            if (
+                list(finder.scan(RowCells(row), 0, 1, len(target.outputs.classes)))
+                or target.outputs != self.encoder.outputs
+            ):
+                self._follow(finder.columns(), target.outputs)
                 values, unsound = self.encoder.read_row(row, exact_names=True)
             for each in unsound:
                 self._note_unsound(each.column, 1, finder.rows - 1, each.reason)
@@ -180,7 +185,7 @@ class Pipeline:
     def look_ahead(self) -> None:
         """Say in `calm` how many rows may be passed: rows with a value that fits in each column, and no other."""
         self.settle()
-        if self._target.classes == self.encoder.classes:
+        if self._target.outputs == self.encoder.outputs:
             self.calm = min(self._finder.calm_rows(), self._target.calm_rows())
 
     def knows_label(self, text: str) -> bool:
@@ -259,11 +264,11 @@ class Pipeline:
                 filled += ~np.isnan(numbers(column)[0]) if plain else as_text(column).is_not_null().to_numpy()
         return {row: reason for row, count in enumerate(filled.tolist()) if (reason := self._limit(count, 2))}
 
-    def _follow(self, columns: list[SourceColumn], classes: tuple[str, ...], task: Any) -> None:
+    def _follow(self, columns: list[SourceColumn], outputs: Outputs) -> None:
         old = self.encoder
-        if (old.columns, old.classes) == (tuple(columns), classes):
+        if (old.columns, old.outputs) == (tuple(columns), outputs):
             return
-        new = self.encoder = Encoder(columns, classes, task)
+        new = self.encoder = Encoder(columns, *outputs)
         vars(self).pop("categories", None)
         self.category_names = {name: self.category_names.get(name, {}) for name, _ in self.categories}
         kept = [name for name in self._unsound if name in new.by_name]
@@ -277,9 +282,10 @@ class Pipeline:
                 reason = column.why_unsound(next(cells.filled(column.name, row, stop))[1])
                 self._note_unsound(column.name, len(misfits), base + row, reason)
         for name, _ in self.categories:
-            if name in cells.names and len(self.category_names[name]) < _NAMED_CATEGORIES:
+            if name in cells.names and len(named := self.category_names[name]) < _NAMED_CATEGORIES:
                 for cell in cells.distinct(name, start, stop)[0]:
-                    self.name_category(name, cell, code_of(cell))
+                    if (code := code_of(cell)) not in named:
+                        self.name_category(name, cell, code)
         return self.encoder.arrange(cells, start, stop)
 
     def _note_unsound(self, name: str, cells: int, row: int, reason: str) -> None:

@@ -15,7 +15,7 @@ from ...core.jit.kernels import Array
 from ...formats.values.cells import distinct, number_of, text_of
 from ..settings import Task
 from .cells import ANY_UNIT, PLAIN_NUMBERS, amount_of, class_key, numbers
-from .encoder import LONGEST_NAME, SettledTask
+from .encoder import LONGEST_NAME, Outputs, SettledTask
 
 NO_LABEL = "the label is missing"
 UNEARNED = "its label is one of many new ones, and becomes a class only if it recurs"
@@ -103,6 +103,7 @@ class _TargetState(msgspec.Struct):
     waiting: dict[str, tuple[int, int]] = {}  # key: sightings and the last row
     edges: list[float] = []
     sample: list[float] = []
+    banding: int = 0
 
 
 class Target:
@@ -161,10 +162,10 @@ class Target:
         """As `learn_one`, into `labels` and `reasons`. Pauses at each row from which the classes are different."""
         state, start = self._state, 0
         while start < len(labels):
-            before = self.classes
+            before = self.outputs
             if not self.calm_rows():
                 self._review("" if state.rows else text_of(given.cells[0]) or "")
-            if self.classes is not before:
+            if self.outputs is not before:
                 yield start
             step = min(1 << state.rows.bit_length(), _REVIEW_EVERY)
             stop = min(start + step - state.rows % step, len(labels))
@@ -178,7 +179,8 @@ class Target:
         records = self._state.records
         self._indices = {text: index for index, record in enumerate(records) for text in record.spellings}
         self._keys = {class_key(record.text): index for index, record in reversed([*enumerate(records)])}
-        self.classes = BANDS if self.task == "regression" else tuple(record.text for record in records)
+        classes = BANDS if self.task == "regression" else tuple(record.text for record in records)
+        self.outputs = Outputs(classes, self.task, self._state.banding)
 
     def _note(self, counts: Mapping[str, int]) -> None:
         if (deciding := self._state.deciding) is not None:
@@ -198,12 +200,12 @@ class Target:
             labels[start:stop] = counts.take(indices)
             return
         for row, index in enumerate(indices.tolist(), start):
-            before = self.classes
+            before = self.outputs
             self._note({texts[index]: 1})
             labels[row], reason = self._take_class(texts[index])
             if reason:
                 reasons[row] = reason
-            elif self.classes is not before:
+            elif self.outputs is not before:
                 yield row
 
     def _take_numbers(self, given: LabelCells, start: int, stop: int, labels: Array, reasons: dict[int, str]) -> None:
@@ -247,8 +249,8 @@ class Target:
             self._index()
         del state.waiting[key]
         state.records.append(ClassRecord(text, {text: sightings}))
-        index = self._indices[text] = self._keys[key] = len(self.classes)
-        self.classes += (text,)
+        index = self._indices[text] = self._keys[key] = len(self.outputs.classes)
+        self.outputs = self.outputs._replace(classes=(*self.outputs.classes, text))
         return index, ""
 
     def _review(self, first_label: str) -> None:
@@ -265,7 +267,7 @@ class Target:
             self._review_classes()
 
     def _review_bands(self) -> None:
-        """The bands stay while they share the numbers out, since moving them looks like a drift to the tree."""
+        """The bands stay while they share the numbers out, since the tree must learn them anew when they move."""
         state, sample = self._state, sorted(self._state.sample)
         if not sample:
             return
@@ -274,8 +276,11 @@ class Target:
             return int(np.bincount(np.searchsorted(edges, sample)).max())
 
         edges = [sample[(len(sample) - 1) * band // len(BANDS)] for band in range(1, len(BANDS))]
-        if state.rows <= _SAMPLED or fullest(state.edges) > fullest(edges) + len(sample) / len(BANDS):
+        if state.rows <= _SAMPLED:
             state.edges = edges
+        elif fullest(state.edges) > fullest(edges) + len(sample) / len(BANDS):
+            state.edges, state.banding = edges, state.banding + 1
+            self._index()
 
     def _review_classes(self) -> None:
         state, gone, renamed = self._state, [], False

@@ -165,6 +165,8 @@ class Learner:
         if not old.classes:
             self._lay_out(layout)
             return
+        if encoder.outputs.banding != old.outputs.banding:
+            self._drifts.last_alarm = self.rows  # The alarm that follows is of our own making.
         if (features < 0).any():
             progress.refit_at = min(progress.refit_at, self.rows + _NEW_COLUMN_ROWS)
         self._recount |= len(old.classes) < len(classes) <= WIDTH

@@ -222,7 +222,7 @@ def test_drift_events_for_numbers(change):
     x = rng.random((20_000, 3))
     y = np.where(np.arange(20_000) < 10_000, x[:, 0] * 10, change(x)) + rng.normal(size=20_000)
     rows = [drift["row"] for drift in learned(pl.from_numpy(x), pl.Series(y)).drain_drifts()]
-    assert (10_000 < rows[0] < 10_300 and len(rows) <= 2) if (change(x) != x[:, 0] * 10).any() else not rows
+    assert (10_000 < rows[0] < 10_300 and len(rows) == 1) if (change(x) != x[:, 0] * 10).any() else not rows
 
 
 @pytest.mark.parametrize(
