@@ -70,7 +70,7 @@ def test_too_many_columns_are_refused_with_the_limit(columns, options, limit):
     model = SCVFDT(**options)
     with pytest.raises(DriftmillError, match=limit):
         model.learn_many(np.zeros((3, columns)), [0, 1, 0])
-    assert outcome(model._learner) == outcome(Learner())
+    assert outcome(model._learner.tree) == outcome(Learner())
 
 
 @pytest.mark.parametrize(
