@@ -43,6 +43,12 @@ class Classifier(StreamClassifier):
         The only columns to learn from.
     seed
         Decides the net's first weights and the order of its steps.
+    time
+        The column that says when an event happened.
+    keys
+        Columns of ids, such as cards. Each event gets the history of its keys as further columns.
+    history_mb
+        The cap on that history. Beyond it, the keys that have been idle longest are forgotten.
 
     Examples
     --------
@@ -70,6 +76,9 @@ class Classifier(StreamClassifier):
         ignore: Columns = None,
         use: Columns = None,
         seed: int | None = _DEFAULTS.seed,
+        time: str | None = None,
+        keys: Columns = None,
+        history_mb: int = _DEFAULTS.history_mb,
     ) -> None:
         super().__init__(locals(), task="classification")
 
@@ -102,6 +111,9 @@ class Regressor(StreamEstimator, base.Regressor):
         ignore: Columns = None,
         use: Columns = None,
         seed: int | None = _DEFAULTS.seed,
+        time: str | None = None,
+        keys: Columns = None,
+        history_mb: int = _DEFAULTS.history_mb,
     ) -> None:
         super().__init__(locals(), task="regression")
 

@@ -9,9 +9,20 @@ from river import base
 
 from ..core.errors import DriftmillError
 from ..core.jit.kernels import Array
+from ..formats.values.frames import is_pandas
 from .drift.events import Drift
-from .features.frames import GivenClasses, as_frame, as_series, frame_with, has_names, label_text, predictions_like
-from .features.pipeline import with_gaps
+from .features.frames import (
+    GivenClasses,
+    as_frame,
+    as_row,
+    as_series,
+    frame_with,
+    has_names,
+    label_text,
+    predictions_like,
+)
+from .features.history import History, observing
+from .features.pipeline import Pipeline, checked_weight, with_gaps
 from .learner import StreamLearner
 from .memory.fitted import Fitted
 from .serving.answerer import Answerer, Event
@@ -45,7 +56,9 @@ class StreamEstimator:
             raise DriftmillError(f"delay must be a number of rows, not {delay!r}")
         vars(self).update(parameters)  # River reads them back by name.
         self._given, self._drifts = GivenClasses(), list[Drift]()
-        self._start(StreamLearner(_settings(parameters | fixed), parameters.get("drift_detector")))
+        settings = _settings(parameters | fixed)
+        self._history = History.of(settings)
+        self._start(StreamLearner(settings, parameters.get("drift_detector")))
 
     @property
     def window(self) -> int:
@@ -62,10 +75,25 @@ class StreamEstimator:
     def snapshot(self) -> Model:
         """The model as it is now, to store or to explain."""
         with self._lock:
-            return self._learner.snapshot(profiled=False)
+            return self._learner.snapshot(profiled=False).with_history(self._history)
+
+    def observe_one(self, x: Event) -> Event:
+        """Count an event whose label comes later. Predict from what this returns, and learn that with the label."""
+        with self._lock:
+            return observing.observed_row(self._history, as_row(x)) if self._history else x
+
+    def observe_many(self, X: Any) -> Any:
+        if not self._history:
+            return X
+        with self._lock:
+            frame = observing.observed(self._history, as_frame(X))
+        return frame.to_pandas().set_axis(X.index) if is_pandas(X) else frame
 
     def learn_one(self, x: Event, y: Any, w: float = 1.0) -> None:
         with self._lock:
+            if self._history and label_text(y) is not None:
+                checked_weight(w)
+                x = observing.row_to_learn(self._history, as_row(x), y)
             row = self._single.learn(x, y, w)
             if self._encoder is not self._tree.encoder:
                 self._given.note(self._tree.encoder.classes, [y])
@@ -125,12 +153,18 @@ class StreamEstimator:
             if live[1] is fitted and age <= (0 if fresh else min(live[2] // 8, _STALEST)):
                 return live[0]
         self._live = self._learner.answerer(self._classes), fitted, self._tree.rows
+        self._live[0].history = self._history
         return self._live[0]
 
     def _learn_many(self, table: Any, labels: Any, weights: Any) -> tuple[Array, list[str]]:
         learner, cells = self._learner, as_series(labels)
         frame = as_frame(table) if has_names(table) else frame_with(table, list(self._encoder.by_name))
-        rows, skipped = learner.encode(frame, cells, None if weights is None else as_series(weights), strict=True)
+        weights = None if weights is None else as_series(weights)
+        if self._history and len(frame) == len(cells):
+            # A history cannot take back what it has counted, so another pipeline first tries the labels and weights.
+            Pipeline(learner.settings, lambda *_: None).learn(frame.select(), cells, weights, strict=True)
+            frame = observing.to_learn(self._history, frame, cells)
+        rows, skipped = learner.encode(frame, cells, weights, strict=True)
         predictions = with_gaps(learner.learn(rows), skipped, -1)
         if self._tree.encoder.task != "regression":
             self._given.note(self._tree.encoder.classes, labels, cells)
@@ -154,7 +188,7 @@ class StreamClassifier(StreamEstimator, base.Classifier):
 
     def predict_one(self, x: Event) -> Any:  # type: ignore[override]
         with self._lock:
-            if not self._blends and not self._learner.settings.threshold:
+            if not self._blends and not self._history and not self._learner.settings.threshold:
                 index = self._single.predict(x)
                 if not self._single.had_gaps:
                     return self._answers[index]
@@ -162,7 +196,7 @@ class StreamClassifier(StreamEstimator, base.Classifier):
 
     def predict_proba_one(self, x: Event, **_: Any) -> dict[Any, float]:
         with self._lock:
-            if not self._blends:
+            if not self._blends and not self._history:
                 shares = self._single.probabilities(x)
                 if not self._single.had_gaps:
                     return dict(zip(self._classes, shares, strict=True))

@@ -84,6 +84,10 @@ class ColumnFinder:
         self._numeric, self._used = ({*map(name_key, names)} for names in (settings.numeric, settings.use))
         self._nominal = {*map(name_key, settings.nominal)} | ({*map(name_key, settings.keys)} - self._numeric)
         self._ignored = {*map(name_key, (*settings.ignore, *filter(None, [settings.weight])))}
+        # A key's history tells what there is to know of it. Its value would be learned by heart, and go out of date.
+        self._ignored |= (
+            {*map(name_key, settings.keys)} - {*map(name_key, settings.nominal)} - self._used - self._numeric
+        )
         self._recount()
 
     def saved(self) -> dict[str, Any]:

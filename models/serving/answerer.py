@@ -12,6 +12,8 @@ from ...core.jit.kernels import Array
 from ...formats.values.frames import is_pandas
 from ..features.encoder import Encoder
 from ..features.frames import as_row, frame_with, likeliest, predictions_like, probabilities_like
+from ..features.history import History
+from ..features.history.observing import row_to_answer, to_answer
 from ..features.pipeline import Rejected, refuse, unreadable
 from .contributions import contributions
 from .members import Background, Decision
@@ -57,6 +59,8 @@ class Answerer:
         self.encoder, self.classes, self._make_predictor = encoder, classes, make_predictor
         self._background, self._decision = background, decision
         self.columns = list(encoder.by_name)
+        self.history: History | None = None
+        """It is added to raw events. `answer` and `predict_proba` take frames that have it already."""
         self.task = "regression" if encoder.task == "regression" and not classes else "classification"
         self.positive = classes[decision.positive] if decision else None
         self.threshold = decision.threshold if decision else None
@@ -145,13 +149,16 @@ class Answerer:
             raise DriftmillError(f"a model for {self.task} gives no {what}")
 
     def _read(self, x: Event) -> list[float]:
-        values, unsound = self.encoder.read_row(as_row(x))
+        row = as_row(x)
+        values, unsound = self.encoder.read_row(row_to_answer(self.history, row) if self.history else row)
         for _, reason in unreadable(unsound) if unsound else ():
             raise DriftmillError(reason)
         return values
 
     def _read_table(self, table: Any) -> Array:
-        values, unsound = self.encoder.read(frame_with(table, self.columns))
+        history = self.history
+        frame = frame_with(table, [*self.columns, *(history.plan.keys if history else ())])
+        values, unsound = self.encoder.read(to_answer(history, frame) if history else frame)
         refuse(unreadable(unsound))
         return values
 

@@ -83,6 +83,7 @@ class Document(_Header, frozen=True):
     blend: Blend | None = None
     background: Background | None = None
     decision: Decision | None = None
+    history: bytes = b""  # Of its keys. A job keeps that in Redis instead.
     profile: Profile | None = None
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ...core.errors import DriftmillError
 from ...core.jit.kernels import Array
+from ..features.history import History
 from ..features.monitor import Profile
 from ..tree.snapshot import build_scorer
 from . import explain, format
@@ -17,6 +18,7 @@ from .predictor import Predictor
 
 PROFILED_ROWS = 9600
 _MEMBERS = ("shares", "tree", "boosted", "net")
+_HISTORY_MB = 320  # As text, this still fits the format's limit.
 
 
 def _predictor_of(document: format.Document) -> Predictor:
@@ -36,6 +38,7 @@ class Model(Answerer):
             functools.partial(_predictor_of, document),
         )
         self.document = document
+        self.history = History.from_bytes(document.history) if document.history else None
         self.numeric = [column.name for column in self.encoder.columns if column.kind == "number"]
         self.rows = document.rows
         """How many rows had been learned."""
@@ -51,6 +54,10 @@ class Model(Answerer):
 
     def to_bytes(self) -> bytes:
         return format.encode(self.document)
+
+    def with_history(self, history: History | None) -> Self:
+        """The model with a copy of its keys' history as it is now."""
+        return type(self)(replace(self.document, history=history.to_bytes(_HISTORY_MB))) if history else self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_bytes, (self.to_bytes(),)

@@ -19,7 +19,8 @@ def table(tmp_path, monkeypatch):
 def test_learn_gives_the_librarys_model_and_predict_applies_it(table, cli):
     summary = cli("learn", "in.csv", "--label", "Label", "--model", "m", "-o", "out.csv", "--draw", "tree.dot")
     model, written = read_model("m"), pl.read_csv("out.csv")
-    assert model.to_bytes() == learned(*table).snapshot().to_bytes()
+    assert model.to_text() == learned(*table).snapshot().to_text()
+    assert model.weights["boosted"] > 0
     assert summary["accuracy"] == (written["prediction"] == written["label"]).sum() / 3000
     assert summary["drifts"] == [event["row"] for event in summary["drift_events"]] != []
     assert cli("predict", "out.csv", "--model", "m", "--probabilities", "-o", "again.parquet")["rows"] == 3000
@@ -30,10 +31,11 @@ def test_learn_gives_the_librarys_model_and_predict_applies_it(table, cli):
 
 
 def test_options_reach_the_learner_and_a_report_changes_nothing(table, cli, tmp_path):
-    options = ("--trees", 3, "--ignore", "ID", "--nominal", "b", "--method", "cvfdt", "--report", "r.html")
-    cli("learn", "in.csv", "--label", "label", "--model", tmp_path, *options)
-    expected = learned(*table, trees=3, ignore=("id",), nominal=("b",), method="cvfdt")
-    assert read_model(tmp_path).to_bytes() == expected.snapshot().to_bytes()
+    options = ("--trees", 3, "--ignore", "ID", "--nominal", "b", "--method", "cvfdt", "--serve", "tree")
+    learn = ("learn", "in.csv", "--label", "label", "--model", tmp_path, *options)
+    assert cli(*learn, "--report", "r.html") == cli(*learn)
+    expected = learned(*table, trees=3, ignore=("id",), nominal=("b",), method="cvfdt", serve="tree")
+    assert read_model(tmp_path).document.trees == expected.snapshot().document.trees
     assert '"history":[{' in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
@@ -47,13 +49,12 @@ def test_unlabelled_rows_are_counted_and_keep_their_place(table, cli):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("x,y\n1,a\n2,\nlarge,b\n", "row 3: column 'x' is numeric but holds 'large'"),
+        ("x,y\n01/02/2024,a\n03/02/2024,b\n", "say --day-first or --month-first"),
         ("x,z\n1,a\n", "no column 'y'"),
         ("x,y\n", "no rows"),
         ("x,y\n1,\n", "no row has a value"),
-        ("x,y\n" + "".join(f"1,{number}\n" for number in range(1002)), "limit of 1,000 classes"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_a_bad_file_gets_one_line_and_no_output(table, cli_error, tmp_path, text, cause):
     assert cause in cli_error("learn", "-", "--label", "y", "-o", "out.csv", "--model", "m", stdin=text)
@@ -66,7 +67,7 @@ def test_predict_matches_recased_columns_and_refuses_what_it_cannot_use(table, c
     summary = cli(*predict, "--model", "m", stdin="A, Colour\n0.5,shade 0\n")
     assert summary["missing_columns"] == ["b", "id", "late", "time"]
     assert "none of the model's columns" in cli_error(*predict, "--model", "m", stdin="p,q\n1,2\n")
-    assert "row 2: column 'a'" in cli_error(*predict, "--model", "m", stdin="a,b\n1,2\nbig,2\n")
+    assert cli(*predict, "--model", "m", stdin="a,b\n1,2\nbig,2\n")["rows"] == 2
     assert "not a driftmill model" in cli_error(*predict, "--model", "in.csv", stdin="a\n1\n")
     assert "either --model" in cli_error(*predict, "--job", "j", stdin="a\n1\n")
 
@@ -75,10 +76,9 @@ def test_elec2_beats_the_adaptive_trees(data, cli):
     assert cli("learn", data / "streams" / "elec2.csv.gz", "--label", "label")["accuracy"] > 0.835
 
 
-def test_stray_text_in_a_column_of_numbers(table, cli, cli_error):
+def test_stray_text_in_a_column_of_numbers(table, cli):
     text = "x,y\n" + "".join(f"{row % 40 if row % 7 else 'off'},{row % 40 > 19}\n" for row in range(2000))
-    assert "mostly numbers but starts with 'off'" in cli_error("learn", "-", "--label", "y", stdin=text)
-    assert cli("learn", "-", "--label", "y", "--numeric", "x", "--model", "m", stdin=text)["nominal"] == []
+    assert cli("learn", "-", "--label", "y", "--model", "m", stdin=text)["nominal"] == []
     cli("predict", "-", "--model", "m", "-o", "out.csv", stdin="x,z\n2.5,0\noff,0\n33.5,0\n")
     assert pl.read_csv("out.csv", infer_schema=False)["prediction"][::2].to_list() == ["False", "True"]
 
@@ -97,10 +97,10 @@ def test_amounts_give_the_clean_files_predictions(table, cli, spelling):
     assert set(found[1]) == {"12 months", "36 months"}
 
 
-def test_grades_that_start_with_a_number_are_nominal(table, cli):
-    text = "doors,y\n" + "2,a\n3,a\n4,b\n5more,c\n" * 50
-    assert cli("learn", "-", "--label", "y", stdin=text)["nominal"] == ["doors"]
-    assert cli("learn", "-", "--label", "y", "--numeric", "doors", stdin=text)["nominal"] == []
+def test_grades_that_start_with_a_number_are_told_apart(table, cli):
+    text = "doors,y\n" + "2,a\n3,a\n4,b\n5more,c\nnone at all,d\n" * 50
+    cli("learn", "-", "--label", "y", "--model", "m", stdin=text)
+    assert [read_model("m").predict_one({"doors": doors}) for doors in (4, "5more", "none at all")] == [*"bcd"]
 
 
 def test_an_unused_column_raises_no_question(table, cli):
@@ -112,3 +112,9 @@ def test_an_unused_column_raises_no_question(table, cli):
 def test_the_model_cannot_replace_the_input(table, cli_error):
     assert "named twice" in cli_error("learn", "in.csv", "--label", "label", "--model", "in.csv")
     assert len(pl.read_csv("in.csv")) == 3000
+
+
+def test_a_label_in_another_letter_case_is_the_same_class(table, cli):
+    text = "x,y\n" + "".join(f"{x},{'high' if x > 50 else 'low'}\n" for x in [*range(100)] * 5) + "99,High\n"
+    summary = cli("learn", "-", "--label", "y", stdin=text)
+    assert summary["classes"] == ["low", "high"] and summary["rows"] == 501

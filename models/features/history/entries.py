@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from ....core.jit.kernels import Array
-from ....formats.values.cells import as_text, column_key, number_of, text_of
+from ....formats.values.cells import as_text, column_key, text_of
 from ....formats.values.times import as_seconds, seconds_of
-from ..cells import numbers
+from ..cells import amount_of, numbers
 from .plan import HistoryPlan
 from .sums import NO_KEY, Entries, hash_texts
 
@@ -84,7 +84,7 @@ def event_of(plan: HistoryPlan, event: Mapping[str, Any], time: float) -> Entrie
         text = text_of(cells[key]) or ""
         hashes[0, place] = _hashes(key, text, np.array([len(text.encode("utf-8", "replace"))]))[0]
     for name in plan.amounts:
-        number = None if (cell := text_of(cells[name])) is None else number_of(cell)
+        number = None if (cell := text_of(cells[name])) is None else amount_of(cell)
         values += (1.0, abs(number)) if number is not None and abs(number) <= _LARGEST else (0.0, 0.0)
     return Entries(np.array([time], np.float64), hashes, np.array([values]))
 

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from ....core.errors import DriftmillError
 from ....core.jit.kernels import Array
 from ....core.packing import pack, unpack
-from ....formats.values.cells import column_key, distinct, number_of, text_of
+from ....formats.values.cells import column_key, distinct, text_of
 from ....formats.values.times import is_day_first
 from ...settings import LearnerSettings
-from ..cells import numbers
+from ..cells import ANY_UNIT, class_key, numbers
+from ..target import number_label
 from . import published
 from .entries import (
     blank_features,
@@ -34,6 +35,7 @@ from .table import UNPUBLISHED, KeyTable
 _STATE = "keys"
 _WHAT = "the keys' saved history"
 _CANDIDATE_COLUMNS = 200
+_NO_EVENTS = pl.DataFrame()
 
 
 class LateLabelRows(NamedTuple):
@@ -130,6 +132,11 @@ class History:
             if self._table is not None:
                 self._table.keep_quantities(1 + 2 * len(self.plan.amounts), self.plan.quantities)
 
+    @property
+    def clock(self) -> float:
+        """The time up to which events have been counted."""
+        return -np.inf if self._table is None else self._table.clock
+
     def sources(self) -> dict[str, str]:
         """The key that each added column is about."""
         return self._sources
@@ -165,8 +172,7 @@ class History:
         """Count, from now on, the labels of these earlier events."""
         times = np.zeros(len(frame)) if self.plan.by_rows and times is None else self.times_of(frame, times)
         late = LateLabelRows(key_hashes(frame, self.plan.keys), times, labels, np.zeros(len(frame), np.int64))
-        nothing = pl.DataFrame()
-        self._enrich(nothing, events_of(self.plan, nothing, times[:0]), self._arrivals(late))
+        self._enrich(_NO_EVENTS, events_of(self.plan, _NO_EVENTS, times[:0]), self._arrivals(late))
 
     def read(self, frame: pl.DataFrame, times: Array | None = None) -> pl.DataFrame:
         """The events with their history, and nothing counted. A key that has moved past an event gives it none."""
@@ -189,9 +195,16 @@ class History:
             self.enrich(frame, pl.Series([text_of(label)], dtype=pl.String))
             return {}
         entry = event_of(self.plan, event, self.events)
-        value = self._label_values([label]) if label is not None and entry.times[0] == entry.times[0] else [np.nan]
-        arrivals = _Arrivals(entry.hashes, entry.times, np.array(value), np.ones(1, np.int64))
-        return self._row(self._count(self._table, entry, arrivals.take(slice(int(value[0] == value[0])))))
+        return self._row(self._count(self._table, entry, self._arrival(entry, label, 1)))
+
+    def take_label(self, event: Mapping[str, Any], label: Any) -> None:
+        entry = event_of(self.plan, event, 0)
+        self._enrich(_NO_EVENTS, events_of(self.plan, _NO_EVENTS, entry.times[:0]), self._arrival(entry, label, 0))
+
+    def _arrival(self, entry: Entries, label: Any, before: int) -> _Arrivals:
+        (value,) = self._label_values([None if np.isnan(entry.times[0]) else label])
+        arrival = _Arrivals(entry.hashes, entry.times, np.array([value], np.float64), np.array([before]))
+        return arrival.take(slice(0)) if np.isnan(value) else arrival
 
     def times_of(self, frame: pl.DataFrame, times: Array | None = None) -> Array:
         """The times of the events that come next."""
@@ -216,7 +229,7 @@ class History:
         timed = np.flatnonzero(~np.isnan(late.times))
         labels = late.labels if len(timed) == len(late.labels) else late.labels.gather(timed)
         if self.plan.regression:
-            values = sound(np.asarray(numbers(labels)[0], np.float64))
+            values = sound(np.asarray(numbers(labels, ANY_UNIT)[0], np.float64))
         else:
             cells, indices = distinct(labels)
             values = np.array(self._label_values(cells), np.float64)[indices]
@@ -227,13 +240,13 @@ class History:
         """NaN for no label. Classes beyond the limit count with the first."""
         texts = list(map(text_of, cells))
         if self.plan.regression:
-            return sound(np.array([text and number_of(text) for text in texts], np.float64)).tolist()  # type: ignore[no-any-return]
-        places = {name.casefold(): place for place, name in enumerate(self.plan.classes)}
+            return list(sound(np.array([number_label(text or "") for text in texts])))
+        places = {class_key(name): place for place, name in enumerate(self.plan.classes)}
         for text in filter(None, texts):
-            if text.casefold() not in places and len(places) <= MAX_KINDS:
-                places[text.casefold()] = len(places)
+            if class_key(text) not in places and len(places) <= MAX_KINDS:
+                places[class_key(text)] = len(places)
                 self._adopt(replace(self.plan, classes=(*self.plan.classes, text)))
-        return [np.nan if text is None else places.get(text.casefold(), 0) for text in texts]
+        return [np.nan if text is None else places.get(class_key(text), 0) for text in texts]
 
     def _enrich(self, frame: pl.DataFrame, events: Entries, arrivals: _Arrivals) -> pl.DataFrame:
         if self._table is not None:
@@ -348,8 +361,9 @@ class History:
             self._table = KeyTable(self.plan.rates(), self.plan.quantities, self._memory_mb)
             self._table.restore(state["table"], saved)
 
-    def to_bytes(self) -> bytes:
-        records = None if self._table is None else self._table.records(slice(len(self._table)))
+    def to_bytes(self, most_mb: int | None = None) -> bytes:
+        """Beyond `most_mb`, the keys that have been idle longest are left out."""
+        records = None if self._table is None else self._table.records(self._table.newest(most_mb))
         options = {"skip": sorted(self._skip), "use": sorted(self._use), "memory_mb": self._memory_mb}
         return pack(self._state() | {"options": options, "records": records})
 
@@ -367,6 +381,14 @@ class History:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return History.from_bytes, (self.to_bytes(),)
+
+    def emptied(self) -> Self:
+        """One with the same features that has counted nothing."""
+        history = type(self)(self.plan.keys, memory_mb=self._memory_mb)
+        history._adopt(self.plan)
+        if self._table is not None:
+            history._table = KeyTable(self.plan.rates(), self.plan.quantities, self._memory_mb)
+        return history
 
     def copy(self) -> Self:
         return self.from_bytes(self.to_bytes())

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -97,11 +97,16 @@ class RedisHistory:
         names, features, complete = self._features(events, len(frame))
         return with_features(frame, names, features), complete
 
+    def sources(self) -> dict[str, str]:
+        """The key that each added column is about. Empty if the job has published no history."""
+        self.read_row({})
+        return self._known.plan.names() if self._known else {}
+
     def read_row(self, event: Mapping[str, Any]) -> tuple[dict[str, float], bool]:
         names, features, complete = self._features(lambda plan: event_of(plan, event, time.time()), 1)
         return dict(zip(names, features.ravel().tolist(), strict=True)), bool(complete[0])
 
-    def _features(self, events: Any, rows: int) -> tuple[list[str], Array, Array]:
+    def _features(self, events: Callable[[HistoryPlan], Entries], rows: int) -> tuple[list[str], Array, Array]:
         import redis
 
         if (started := time.monotonic()) >= self._retry_at:
@@ -129,7 +134,7 @@ class RedisHistory:
         self.away = False
         if written != (known and known.written):
             plan = msgspec.json.decode(written, type=HistoryPlan) if written else None
-            self._known = plan and _Known(written, plan, list(plan.names()))
+            self._known = _Known(written, plan, list(plan.names())) if plan else None
             raise _PlanChangedError
         return now, values
 
@@ -164,7 +169,7 @@ class RedisHistory:
         features = blank_features(known.plan, shape[0])
         held = KeyRecords(heads, records["sums"].copy(), known.plan.rates())
         read_features(held, slots.reshape(shape), times.reshape(shape), events.values, features)
-        return features, complete.reshape(shape).all(axis=1)
+        return features, np.asarray(complete.reshape(shape).all(axis=1))
 
     def _copies(self, known: _Known, hashes: Array, times: Array) -> tuple[Array, Array]:
         """The keys' earlier records, and the newest one from before each time, or -1."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....core.jit.kernels import Array, inner, kernel, prefetch, step
+from ....core.jit.kernels import Array, inner, kernel, prefetch, signed, step
 
 HALF_LIVES = 3
 LATEST = HALF_LIVES  # The place, after the settled sums of each half-life, of the sum for the latest time.
@@ -204,7 +204,7 @@ def _follow_label(head: Any, time: float, values: Array) -> None:
 @inner
 def _add(store: KeyStore, code: Any, time: float, values: Array, first: int, copies: RecordCopies, copied: int) -> int:
     records, stream, place = store.records, store.stream[0], _place(store, code)
-    slot = np.int64(store.places[place] - 1)
+    slot = signed(store.places[place] - 1)
     if slot == UNSEEN:
         slot = stream.keys
         stream.keys = store.places[place] = slot + 1
@@ -215,7 +215,7 @@ def _add(store: KeyStore, code: Any, time: float, values: Array, first: int, cop
         _clear(records, slot)  # Several wild times have carried it off.
     stream.touches += 1
     head.touched, store.changed[slot] = stream.touches, 0xFF
-    noise = np.int64(_mixed(np.uint64(stream.touches)) >> np.uint64(35))
+    noise = signed(_mixed(np.uint64(stream.touches)) >> np.uint64(35))
     if time > head.latest:
         copied = _copy_out(records, slot, time, copies, copied)
         _settle(records, slot, head.latest, latest, 0, noise)
@@ -309,7 +309,7 @@ def count_entries(
     has no sums yet. It returns how many copies it made.
     """
     records, stream = store.records, store.stream[0]
-    keys, first, copied = events.hashes.shape[1], events.values.shape[1], np.int64(0)
+    keys, first, copied = events.hashes.shape[1], events.values.shape[1], signed(0)
     row, label = done[0], done[1]
     while stream.keys + keys <= room:
         if label < len(before) and before[label] <= row:
@@ -333,10 +333,10 @@ def count_entries(
             for key in range(keys):
                 code = events.hashes[row, key]
                 if code:
-                    slot = np.int64(store.places[_place(store, code)] - 1)
+                    slot = signed(store.places[_place(store, code)] - 1)
                     _read(records, slot, time, JITTER_S, events.values[row], out[:, key, row])
                     if timed:
-                        copied = _add(store, code, time, events.values[row], np.int64(0), copies, copied)
+                        copied = _add(store, code, time, events.values[row], signed(0), copies, copied)
             row += 1
         else:
             break

@@ -51,7 +51,12 @@ class KeyTable:
     @property
     def now(self) -> float:
         """A moment after all that has been counted."""
-        return float(max(self.store.stream["clock"][0], self.store.stream["previous"][0])) + 1
+        newest = float(self.store.stream["previous"][0])
+        return (newest if 0 < newest - self.clock < 1 / self.store.records.rates[1] else self.clock) + 1
+
+    @property
+    def clock(self) -> float:
+        return float(self.store.stream["clock"][0])
 
     def slots(self, hashes: Array) -> Array:
         slots = np.empty(hashes.shape, np.int64)
@@ -123,6 +128,11 @@ class KeyTable:
             changes[f"{_PART}{self._next_part}"] = pack(self.records(some))
             self._next_part += 1
         return changes
+
+    def newest(self, most_mb: int | None) -> Array | slice:
+        if most_mb is None or (most := self.capacity * most_mb // self._memory_mb) >= len(self):
+            return slice(len(self))
+        return np.argsort(self.store.records.heads["touched"][: len(self)])[-most:]
 
     def records(self, slots: Array | slice) -> tuple[Array, Array]:
         """In a form that can be packed."""

@@ -1,0 +1,1 @@
+"""A file, learned and answered as a job would serve it."""
