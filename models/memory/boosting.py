@@ -108,7 +108,7 @@ def _as_arrays(trees: list[dict[str, list[str]]]) -> tuple[Array, Array, Array, 
     return inputs, at_most, children, table("leaf_value", "0", splits + 1).astype(np.float32)
 
 
-def fit_boosted(examples: Examples, nominal: Array, classes: int, delay: int) -> Boosted:
+def fit_boosted(examples: Examples, nominal: Array, classes: int, unused: Array, delay: int) -> Boosted:
     """With no classes, the labels are standardised numbers."""
     weights, shifts = examples.balanced(classes)
     labels, chosen, base = examples.labels, np.zeros(1, np.intp), np.zeros(1)
@@ -133,6 +133,7 @@ def fit_boosted(examples: Examples, nominal: Array, classes: int, delay: int) ->
     numbers = examples.values[:, numeric] if coded else examples.values
     np.clip(numbers, -LARGEST, LARGEST, out=inputs[:, : len(numeric)])
     inputs[:, : len(numeric)][np.isinf(numbers)] = np.nan
+    inputs[:, np.flatnonzero(unused[numeric])] = 0
     known = np.searchsorted(examples.numbers, examples.numbers - delay)
     kinds, tables = [], [np.empty((0, width), np.float32)]
     for at, column in zip(range(len(numeric), inputs.shape[1], width), coded, strict=True):

@@ -14,6 +14,7 @@ from . import breaks, net, stale
 from .assembly import positive_class
 from .background import background, tolerated
 from .boosting import fit_boosted
+from .clocks import X, clocks
 from .examples import Examples
 from .fitted import Cut, FitRequest, Fitted, Past, Workings
 from .long_window import taken
@@ -62,7 +63,7 @@ class _Fit:
     def __init__(self, request: FitRequest) -> None:
         self._request, self._classes, self._previous = request, request.classes, request.previous
         self._random = np.random.default_rng([request.settings.seed, request.rows])
-        self._examples = request.examples
+        self._examples, self._encoder = request.examples, Encoder.restore(request.encoder)
         if not self._classes:
             self._examples = replace(self._examples, labels=_tamed(self._examples.labels))
         # A young stream has no members as old as a long delay, or only useless ones.
@@ -119,14 +120,16 @@ class _Fit:
         growth = 0 if request.final else min(self._pace.growth, _HURRIED_GROWTH if widened else 1)
         if unseen > growth * workings.boosted_rows or not workings.net_rows:
             workings = replace(workings, boosted_at=request.rows, boosted_rows=len(examples))
-            # A net's inputs are chosen and scaled once. A new one has lost what the old one knew, so it is made seldom.
-            outgrown = len(examples.since(workings.net_at)) >= min(self._pace.net * workings.net_rows, len(examples))
-            if outgrown or read < len(request.nominal):
+            # A net that has trained for long overfits the early rows, but a new one has lost what the old one knew.
+            outgrown = len(examples.since(workings.net_at)) >= min(
+                self._pace.net * workings.net_rows, len(examples) + (not self._classes)
+            )
+            if outgrown or not workings.net_rows:
                 members, trainee = self._members(examples)
                 workings = replace(workings, trainee=trainee, net_at=request.rows, net_rows=len(examples))
                 return replace(members, weights=blend.weights), workings
             blend = replace(blend, boosted=self._boosted(self._standardised(examples, blend.centre, blend.spread)))
-            workings = replace(workings, trainee=net.with_new_categories(workings.trainee, examples))
+            workings = replace(workings, trainee=net.inheriting(self._new_net(examples), workings.trainee))
         examples = self._standardised(examples, blend.centre, blend.spread)
         trainee = net.train(workings.trainee, examples, self._classes, fresh, self._random)
         return replace(blend, net=trainee.net, shares=self._shares(examples)), replace(workings, trainee=trainee)
@@ -157,7 +160,12 @@ class _Fit:
 
     def _boosted(self, examples: Examples) -> Boosted:
         delay = min(self._delay, int(examples.numbers[-1] - examples.numbers[0]) // 8)
-        return fit_boosted(examples, self._request.nominal, self._classes, delay)
+        rising, early = clocks(examples, self._encoder)
+        return fit_boosted(examples, self._request.nominal, self._classes, early | (rising & bool(X["b"])), delay)
+
+    def _new_net(self, examples: Examples) -> net.Trainee:
+        unused = np.logical_or(*clocks(examples, self._encoder))
+        return net.new_net(examples, self._request.nominal, self._classes, unused, self._random)
 
     def _standardised(self, examples: Examples, centre: float, spread: float) -> Examples:
         return examples if self._classes else replace(examples, labels=(examples.labels - centre) / spread)
@@ -172,11 +180,10 @@ class _Fit:
 
     def _members(self, examples: Examples) -> tuple[Blend, net.Trainee]:
         """All made anew, with the usual weights."""
-        nominal, classes = self._request.nominal, self._classes
+        classes = self._classes
         centre, spread = (0.0, 1.0) if classes else _scale(examples.labels)
         examples = self._standardised(examples, centre, spread)
-        trainee = net.new_net(examples, nominal, classes, self._random)
-        trainee = net.train(trainee, examples, classes, _LAST_ROWS, self._random)
+        trainee = net.train(self._new_net(examples), examples, classes, _LAST_ROWS, self._random)
         boosted = self._boosted(examples)
         weights, interval = (stale.prior(with_tree=0), None) if classes else (stale.NUMBER_PRIOR, _NO_WIDTH)
         return Blend(self._shares(examples), weights, boosted, trainee.net, centre, spread, interval), trainee
@@ -208,7 +215,7 @@ class _Fit:
         elif counts is not None and np.ptp(answers.labels):  # Rows of one class would teach it to say only that.
             blend = replace(blend, weights=stale.class_weights(answers, counts, blend.weights))
             if any(targets := (request.settings.target_precision, request.settings.target_recall)):
-                positive = positive_class(request.settings, Encoder.restore(request.encoder), blend.shares)
+                positive = positive_class(request.settings, self._encoder, blend.shares)
                 threshold = stale.choose_threshold(answers, blend.weights, positive, *targets) or threshold
         if not workings.past or request.rows - workings.past[-1].rows >= self._delay / 3:
             tree = request.document if self._classes else None

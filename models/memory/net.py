@@ -32,6 +32,7 @@ FOR_NUMBERS = Recipe(rate=0.02, memory=1500, replays=14, recent_replays=7, bins=
 _UNITS = 128
 _DECAY = 2e-4
 _FIRST_SIZE = 0.4  # Of the random weights, relative to those that would keep the variance from layer to layer.
+_MOST_STRETCH = 1.5
 _RECENT = 5000
 _FIRST_PASSES = 5
 _FEWEST_FIRST_STEPS = 20_000
@@ -69,10 +70,10 @@ def _lookup(examples: Examples, nominal: Array, bins: dict[int, Array]) -> Looku
     return Lookup.of([*bins, *coded], [False] * len(bins) + [True] * len(coded), edges)
 
 
-def new_net(examples: Examples, nominal: Array, classes: int, random: np.random.Generator) -> Trainee:
+def new_net(examples: Examples, nominal: Array, classes: int, unused: Array, random: np.random.Generator) -> Trainee:
     """An untrained net, scaled to these rows. With no classes, it predicts a number."""
     sample = examples.sample(_SAMPLE)
-    sample[np.abs(sample) > _HUGE] = np.nan
+    sample[(np.abs(sample) > _HUGE) | unused[:, None]] = np.nan
     present = ~np.isnan(sample)
     filled, counts = np.where(present, sample, 0), np.maximum(present.sum(axis=1), 1)
     # A column that is mostly 0 or missing, such as a word, is not centred. So it costs nothing where it is absent.
@@ -81,6 +82,7 @@ def new_net(examples: Examples, nominal: Array, classes: int, random: np.random.
     centred = np.where(present, filled - mean[:, None], 0)
     spread = np.sqrt((centred**2).sum(axis=1) / np.maximum(np.count_nonzero(centred, axis=1), 1))
     scale = 1 / np.where(spread > 1e-12 * np.abs(mean) + 1 / _HUGE, spread, np.maximum(np.abs(mean), 1))
+    scale[unused] = 0
     dense = np.flatnonzero(~nominal & ~sparse)
     numeric = np.concatenate([dense, np.flatnonzero(~nominal & sparse)])
 
@@ -110,24 +112,35 @@ def new_net(examples: Examples, nominal: Array, classes: int, random: np.random.
     return Trainee(net, hidden, output, base, (axes / variances) @ axes.T, steps=0)
 
 
-def with_new_categories(trainee: Trainee, examples: Examples) -> Trainee:
-    """A category that has become common gets weights, and one that has become rare loses them."""
-    net, old = trainee.net, trainee.net.lookup
-    if not old.exact.any():
-        return trainee
-    spans = {
-        column: (start, stop - 1)
-        for column, start, stop in zip(old.columns.tolist(), old.starts, old.starts[1:], strict=False)
-    }
-    bins = {column: old.edges[slice(*spans[column])] for column in old.columns[~old.exact].tolist()}
-    nominal = np.isin(np.arange(examples.values.shape[1]), old.columns[old.exact])
-    new, sources = _lookup(examples, nominal, bins), [np.arange(len(net.numeric))]
-    for column, start, stop in zip(new.columns.tolist(), new.starts, new.starts[1:], strict=False):
-        first, other = spans[column]
-        places = first + np.searchsorted(old.edges[first:other], new.edges[start:stop])
-        sources.append(len(net.numeric) + np.where(old.edges[places] == new.edges[start:stop], places, other))
-    rows = np.append(np.concatenate(sources), -1)
-    return replace(trainee, net=replace(net, lookup=new, hidden=net.hidden[rows]), hidden=trainee.hidden[rows])
+def inheriting(heir: Trainee, trainee: Trainee) -> Trainee:
+    """A new net that goes on from a trained one, whose scales, bins and categories the stream may have outgrown."""
+    new, old = heir.net, trainee.net
+    known = {column: row for row, column in enumerate(old.numeric.tolist()) if old.scale[row]}
+    inputs = np.array([known.get(column, -1) for column in new.numeric.tolist()], np.intp)
+    scale, mean = np.append(old.scale, 0)[inputs], np.append(old.mean, 0)[inputs]
+    # A slope that was learned on a narrow range is not carried over the whole of a much wider one.
+    stretch = np.minimum(scale / np.where(new.scale, new.scale, np.inf), _MOST_STRETCH)
+    shift = ((new.mean - mean) * new.scale).clip(-CLIP, CLIP)
+    entries, rows = {column: entry for entry, column in enumerate(old.lookup.columns.tolist())}, [inputs]
+    for column, start, stop in zip(new.lookup.columns.tolist(), new.lookup.starts, new.lookup.starts[1:], strict=False):
+        edges, found = new.lookup.edges[start:stop], np.full(stop - start, -1)
+        if (entry := entries.get(column)) is not None:
+            first, other = old.lookup.starts[entry], old.lookup.starts[entry + 1] - 1
+            places = first + np.searchsorted(old.lookup.edges[first:other], edges)
+            found = len(old.numeric) + np.where(
+                old.lookup.exact[entry] & (old.lookup.edges[places] != edges), other, places
+            )
+        rows.append(found)
+    sources = np.concatenate([*rows, [len(old.hidden) - 1]])
+
+    def carried(hidden: Array) -> Array:
+        weights: Array = hidden[sources] * (sources >= 0)[:, None]
+        weights[: len(inputs)] *= stretch[:, None]
+        weights[-1] += shift @ weights[: len(inputs)]
+        return weights
+
+    net = replace(new, hidden=carried(old.hidden), output=old.output, base=old.base)
+    return replace(trainee, net=net, hidden=carried(trainee.hidden), whitener=heir.whitener)
 
 
 def _schedule(rows: int, fresh: int, recipe: Recipe, random: np.random.Generator) -> Array:

@@ -16,12 +16,13 @@ from ..serving.members import MEMBERS, SHARES, TREE, UNKNOWN, Interval
 PRIOR = np.array([0, 0.1, 0.5, 0.4])
 NUMBER_PRIOR = np.array([0, 0, 0.5, 0.5])
 # How many answers' worth of evidence the usual weights count for. Errors in numbers come in long runs, and prove less.
-_RIDGE, _NUMBER_RIDGE = 30.0, 1000.0
+_RIDGE, _NUMBER_RIDGE = np.full(MEMBERS, 30.0), 1000.0
 _FEWEST, _MOST = 6000, 16_000  # Answers that are kept. They fade over a third of that.
 _TAIL = 0.095  # A little under a tenth, since the next errors are not quite like the last.
 _MOST_VOTES = 200_000  # Answers times classes
 _RARE_ANSWERS = 300  # More than the fewest are kept if it takes more to hold so many outside the commonest class.
 _LOWEST = np.array([-1.0, 0, 0, 0])
+_MOST_WEIGHT = 1.1  # For numbers. More would bet that a trend of the last rows goes on.
 _LONGEST_STEP = 0.3
 _ANSWERS_PER_BAND = 400
 
@@ -120,7 +121,7 @@ def class_weights(stale: Stale, counts: Array, weights: Array) -> Array:
         moments.weights = weights.astype(np.float32)
         moments.first, moments.second = np.zeros(MEMBERS), np.zeros((MEMBERS, MEMBERS))
         _add_moments(moments)
-        curvature = moments.second + np.tril(moments.second, -1).T + _RIDGE * np.eye(MEMBERS)
+        curvature = moments.second + np.tril(moments.second, -1).T + np.diag(_RIDGE)
         weights = _newton_step(weights, moments.first - observed + _RIDGE * (weights - usual), curvature, _LONGEST_STEP)
     return weights
 
@@ -129,12 +130,13 @@ def number_weights(stale: Stale, counts: Array) -> Array:
     """Least squares around the mean, which gets the weight that the others leave."""
     mean = stale.votes[:, SHARES, 0]
     votes, labels = (stale.votes[:, :, 0] - mean[:, None]).astype(np.float64), stale.labels - mean
+    votes[:, TREE] = 0
     noise = counts @ (labels - votes @ NUMBER_PRIOR) ** 2 / counts.sum() + 1e-12
     curvature = (votes.T * counts) @ votes / noise + _NUMBER_RIDGE * np.eye(MEMBERS)
     pull, weights = (counts * labels) @ votes / noise + _NUMBER_RIDGE * NUMBER_PRIOR, NUMBER_PRIOR
     for _ in range(2):
         weights = _newton_step(weights, curvature @ weights - pull, curvature, np.inf)
-    weights[[SHARES, TREE]] = 0
+    weights *= min(_MOST_WEIGHT / (weights.sum() + 1e-12), 1)
     weights[SHARES] = 1 - weights.sum()
     return weights
 

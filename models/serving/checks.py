@@ -74,6 +74,7 @@ def check_blend(blend: Blend, columns: int, classes: int) -> None:
     _check("the blend's weights", blend.weights, "f8", (MEMBERS,), -_LARGEST_BLEND_WEIGHT, _LARGEST_BLEND_WEIGHT)
     _check_boosted(blend.boosted, columns, max(classes, 1))
     _check_net(blend.net, columns, max(classes, 1))
+    require(abs(blend.centre) + abs(blend.spread) < 1e120, "the blend's centre or spread is out of range")
     if interval := blend.interval:
         _check("the interval's predictions", interval.at, "f8", (None,), -1e300, 1e300)
         require(len(interval.at), "the interval has no width")

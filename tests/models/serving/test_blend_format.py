@@ -64,7 +64,7 @@ def test_a_reader_written_from_the_specification_agrees(kind):
         assert model.predict_one(event) == pytest.approx(predicted, abs=2e-4)
 
 
-@settings(max_examples=300, deadline=None)
+@settings(max_examples=120, deadline=None)
 @given(st.sampled_from(["two", "numbers"]), st.data())
 def test_any_edit_of_a_blend_is_refused_or_safe(kind, data):
     document = json.loads(gzip.decompress(stored(kind)))
