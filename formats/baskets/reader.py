@@ -110,7 +110,7 @@ def read_baskets(
             first, *rest = read_verbatim(replace(source, header_line=0))
             titles = title_rows(source, _rows(first, 1))
             return from_tables([first[titles:], *rest], replace(wanted, layout="lines"), source.note)
-    plain, units = PlainNumbers(source), Units(source, lambda _: True)
+    plain, units = PlainNumbers(source), Units(source)
     try:
         return from_tables(chain([first], batches), wanted, source.note, lambda table: plain(units(table)))
     except DriftmillError as error:

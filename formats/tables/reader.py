@@ -13,7 +13,7 @@ from ...core.errors import DriftmillError
 from ..messages.json_records import flat_table
 from ..source import Source
 from ..values.cells import column_key
-from ..values.numerals import Picker, PlainNumbers, Units
+from ..values.numerals import Picker, PlainNumbers
 from .delimited import read_delimited
 from .odd_rows import data_rows
 
@@ -82,16 +82,12 @@ def read_values(source: Source, is_verbatim: Picker | None = None) -> Iterator[p
 
 
 def read_pairs(
-    source: Source, is_verbatim: Picker | None = None, is_measure: Picker | None = None, nested: bool = True
+    source: Source, is_verbatim: Picker | None = None, nested: bool = True
 ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """Yield each batch as `read_batches` and as `read_values` would.
-
-    `is_measure` picks the columns whose values lose a unit that they share. Unless `nested`, both batches are flat.
-    """
-    plain, units = PlainNumbers(source, is_verbatim), Units(source, is_measure) if is_measure else None
+    """Yield each batch as `read_batches` and as `read_values` would. Unless `nested`, both are flat."""
+    plain = PlainNumbers(source, is_verbatim)
     for written, flat, commas in _read(source, nested):
-        values = units(flat) if units else flat
-        yield written, plain(values) if commas or plain.needed else values
+        yield written, plain(flat) if commas or plain.needed else flat
 
 
 def join_batches(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:

@@ -62,13 +62,13 @@ def _filled(column: pl.Series) -> pl.Series:
 class Units:
     """Takes the unit off the numbers of each column that has the same one throughout the first batch, as in `12 kg`."""
 
-    def __init__(self, source: Source, is_measure: Picker) -> None:
-        self._source, self._is_measure = source, is_measure
+    def __init__(self, source: Source) -> None:
+        self._source = source
         self._patterns: dict[str, str] | None = None
 
     def __call__(self, batch: pl.DataFrame) -> pl.DataFrame:
         if self._patterns is None:
-            texts = (column for column in batch if column.dtype == pl.String and self._is_measure(column.name))
+            texts = (column for column in batch if column.dtype == pl.String)
             self._patterns = {column.name: pattern for column in texts if (pattern := self._pattern(column))}
         found = {name: pattern for name, pattern in self._patterns.items() if batch.schema.get(name) == pl.String}
         return batch.with_columns(batch[name].str.replace(found[name], "$1") for name in found) if found else batch

@@ -24,6 +24,7 @@ from driftmill.formats.source import Source
 from driftmill.formats.tables import delimited
 from driftmill.formats.tables.reader import find_column, read_batches, read_pairs, read_table, read_values
 from driftmill.formats.values.cells import as_number, as_text
+from driftmill.formats.values.numerals import PlainNumbers, Units
 
 NAMES = ["id", "name", "city", "price"]
 PEOPLE = [("José Müller", "Zürich"), ('Ann "Nan" O\'Neil', "Cork, Ireland"), ("François", "two\nlines"), ("Bo", None)]
@@ -333,9 +334,8 @@ def test_lists_of_numbers_are_not_numbers(saved, rows):
 
 
 def test_only_a_unit_that_the_whole_column_shares_is_taken_off(saved):
-    file = saved("a;b;c\n1,5 kg;1 kg;5G\nNA;2 g;4G\n20kg;3 g;3G\n")
-    _, values = next(read_pairs(file, is_measure=lambda name: name != "c"))
-    assert values.rows() == [("1.5", "1 kg", "5G"), ("NA", "2 g", "4G"), ("20", "3 g", "3G")]
+    file = saved("a;b\n1,5 kg;1 kg\nNA;2 g\n20kg;3 g\n")
+    assert PlainNumbers(file)(Units(file)(read_table(file))).rows() == [("1.5", "1 kg"), ("NA", "2 g"), ("20", "3 g")]
 
 
 def test_parquet_structs_are_flat_as_json_objects_are(saved):
