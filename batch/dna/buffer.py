@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from ...core.errors import DriftmillError
 from ...core.packing import pack, unpack
@@ -25,6 +26,7 @@ MEMORY_MB = 1024
 _BYTES_PER_PERSON = 120  # Everyone ever seen is remembered.
 _BYTES_PER_BASE = 12  # while the buffer is grouped
 _MAX_STRAND_BASES = 1 << 19
+_ALIKE = 1.5  # the ratio of two lengths
 _PAGE = 256  # people in one saved part
 _SAVED = "the saved DNA buffer"
 
@@ -123,9 +125,16 @@ class ReleaseBuffer:
         """Release everyone, unless fewer than k wait. Releasing each at their own time would show when they came."""
         return self._release(keep=0) if len(self._held) >= self._k else []
 
+    def _with_their_like(self) -> list[int]:
+        """Those who have k - 1 others of about their length. The rest would spoil a group, so they wait for theirs."""
+        lengths = np.array([len(held.sequence) for held in self._held.values()])
+        first, last = np.searchsorted(np.sort(lengths), [lengths / _ALIKE, lengths * _ALIKE])
+        places = np.array(list(self._held))[last - first >= self._k].tolist()
+        return places if len(places) >= max(self._k, len(self._held) // 2) else list(self._held)
+
     def _release(self, keep: int) -> list[Published]:
-        places = list(self._held)
-        reads = on_one_strand([held.sequence for held in self._held.values()], self._strand)
+        places = self._with_their_like() if keep else list(self._held)
+        reads = on_one_strand([self._held[place].sequence for place in places], self._strand)
         groups = form_groups(reads, self._k, matching)
         chosen = []
         for group in sorted(groups, key=lambda group: group.loss / len(group.members)):

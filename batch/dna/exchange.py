@@ -97,7 +97,9 @@ def _neighbour(rings: Rings, near: Neighbours, person: int) -> int:
 
 
 @kernel
-def _anneal(rings: Rings, near: Neighbours, vacant: Indices, k: int, trials: int, heat: float) -> None:
+def _anneal(
+    rings: Rings, near: Neighbours, vacant: Indices, k: int, trials: int, heat: float, usual_loss: float
+) -> None:
     """A trial dissolves a group, founds one, or moves or swaps a person. Each group ends empty or with k or more."""
     people, groups = rings.people, rings.groups
     np.random.seed(0)  # numba's own generator, one to a thread
@@ -141,7 +143,7 @@ def _anneal(rings: Rings, near: Neighbours, vacant: Indices, k: int, trials: int
             if swaps:
                 change += _move(rings, displaced, own, moves)
                 moves += 1
-        temperature = heat * total / len(people) * (1 - trial / trials)
+        temperature = heat * min(total / len(people), usual_loss) * (1 - trial / trials)
         if valid and (change <= 0 or change < -temperature * np.log(np.random.random())):
             total += change
             if dissolves:
@@ -161,5 +163,8 @@ def improve(distance: Matrix, sequence_of: Indices, group_of: Indices, k: int, r
     rings = Rings(distance, people, np.zeros(len(people) // k + 1, _GROUP), np.zeros(k, _MOVE))
     first = np.searchsorted(sequence_of, np.arange(len(distance) + 1))
     vacant = np.arange(len(rings.groups))[::-1].copy()
-    _anneal(rings, Neighbours(nearest(distance, _NEIGHBOURS + 2 * k), first), vacant, k, rounds * len(people), heat)
+    near = nearest(distance, _NEIGHBOURS + 2 * k)
+    # One outlier's loss would otherwise keep all groups too hot to settle.
+    usual_loss = k * float(np.median(distance[np.arange(len(near)), near[:, min(k, near.shape[1] - 1)]]))
+    _anneal(rings, Neighbours(near, first), vacant, k, rounds * len(people), heat, usual_loss)
     return people["group"].copy()

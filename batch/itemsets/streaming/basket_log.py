@@ -33,6 +33,7 @@ class BasketLog:
         self.arrivals = np.empty(0, np.int64)  # each basket's number in the stream
         self.arrived = 0
         self._parts: list[int] = []  # the first arrival of each saved part
+        self._sizes: dict[int, int] = {}  # how many baskets each was saved with
         self._saved, self._catalogue_saved = 0, "catalogue" in saved
         if saved:
             self._restore(saved)
@@ -93,22 +94,36 @@ class BasketLog:
         if self._saved < self.arrived:
             if not self._parts or self._saved - self._parts[-1] >= _PART_BASKETS:
                 self._parts.append(self._saved)
-            changed[f"{_PART}{self._parts[-1]}"], self._saved = self._packed(self._parts[-1]), self.arrived
-        held = np.diff(np.searchsorted(self.arrivals, [*self._parts, self.arrived])) > 0
-        changed |= {f"{_PART}{first}": None for first, used in zip(self._parts, held, strict=True) if not used}
-        self._parts = [first for first, used in zip(self._parts, held, strict=True) if used]
+            changed[f"{_PART}{self._parts[-1]}"], self._saved = (
+                self._packed(self._parts[-1], self.lists.size),
+                self.arrived,
+            )
+        held = dict(
+            zip(
+                self._parts, np.diff(np.searchsorted(self.arrivals, [*self._parts, self.arrived])).tolist(), strict=True
+            )
+        )
+        for first, count in held.items():
+            if not count:
+                changed[f"{_PART}{first}"] = None
+            elif 10 * count < self._sizes[first]:  # A basket from the future must not keep its whole part.
+                changed[f"{_PART}{first}"] = self._packed(first, count)
+        self._parts = [first for first, count in held.items() if count]
+        self._sizes = {first: self._sizes[first] for first in self._parts}
         changed["store"] = pack(self.arrived)
         if self.noise and not self._catalogue_saved:
             changed["catalogue"], self._catalogue_saved = pack([self.labels.to_list(), self.noise]), True
         return changed
 
-    def _packed(self, first_arrival: int) -> bytes:
+    def _packed(self, first_arrival: int, count: int) -> bytes:
         first = int(np.searchsorted(self.arrivals, first_arrival))
-        lists, labels = self.lists.section(first, self.lists.size), self.labels.clear()
+        stop = min(first + count, self.lists.size)
+        self._sizes[first_arrival] = stop - first
+        lists, labels = self.lists.section(first, stop), self.labels.clear()
         if self.noise is None:
             used, items = np.unique(lists.items, return_inverse=True)
             lists, labels = ItemLists(lists.offsets, items.astype(np.int32)), self.labels.gather(used)
-        return pack([self.arrivals[first:], self.positions[first:], *lists, labels.to_list()])
+        return pack([self.arrivals[first:stop], self.positions[first:stop], *lists, labels.to_list()])
 
     def _restore(self, saved: Mapping[str, bytes]) -> None:
         self._saved = self.arrived = unpack(saved["store"], "the saved window")
@@ -117,6 +132,7 @@ class BasketLog:
             self.labels, self.noise = pl.Series(names, dtype=pl.String), Noise(*noise)
         self._parts = sorted(int(name.removeprefix(_PART)) for name in saved if name.startswith(_PART))
         parts = [unpack(saved[f"{_PART}{first}"], "the saved window") for first in self._parts]
+        self._sizes = {first: len(part[0]) for first, part in zip(self._parts, parts, strict=True)}
         pieces = []
         for _, _, offsets, items, names in parts:
             lists, labels = ItemLists(offsets, items), pl.Series(names, dtype=pl.String)

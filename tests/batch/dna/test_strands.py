@@ -96,3 +96,15 @@ def test_the_buffer_releases_early_and_then_refuses_to_stay_under_its_memory_cap
     assert max(held) == 3 and buffer.figures()["released"] == 12
     with pytest.raises(DriftmillError, match="memory cap of 1 MB"):
         buffer.add("long", "ACGT" * 30_000, 0)
+
+
+def test_one_huge_sequence_does_not_blur_the_other_groups():
+    reads, (huge,) = family(200, 300), unrelated(1, 20_000, seed=9)
+
+    def usual_blur(sequences):
+        return sum(sum(map(text.count, "RYSWKMBDHVN")) for text in anonymize(sequences, 5).sequences if len(text) < 999)
+
+    assert usual_blur([*reads, huge]) < 1.1 * usual_blur(reads)
+    buffer = ReleaseBuffer(3, 32, 10)
+    groups = [group for person, read in enumerate([huge, *reads]) for group in buffer.add(str(person), read, 0)]
+    assert groups and all(len(group.sequence) < 999 for group in groups)

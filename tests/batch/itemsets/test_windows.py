@@ -187,4 +187,4 @@ def test_a_basket_from_the_future_closes_no_window(at):
     times.insert(at, 23 * 3600 * 1000)
     closed, late, saved = run(Spans(5000, 5000, 500), baskets, times, cuts=range(0, 600, 70), restarts=[200])
     assert not late and [(*w[:3], as_rules(w.rules)) for w in closed] == [(*w[:3], as_rules(w.rules)) for w in control]
-    assert len(BasketWindows(Spans(1, 1), RuleQuery(**OPTIONS), Workers(), saved).store.positions) < 400
+    assert len(BasketWindows(Spans(1, 1), RuleQuery(**OPTIONS), Workers(), saved).store.positions) < 150
