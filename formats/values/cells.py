@@ -143,19 +143,30 @@ def text_of(cell: Any) -> str | None:
 
 def distinct(column: pl.Series) -> tuple[list[Any], NDArray[np.intp]]:
     """A column's different cells in order of appearance, and each row's index among them."""
-    if not (column.dtype.is_numeric() or column.dtype == pl.String):
-        column = spelled(column)
+    if len(column) >= _FEW_ROWS:
+        found, indices = distinct_series(column)
+        return found.to_list(), indices
+    cells = _comparable(column).to_list()
+    places = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
+    return list(places), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+
+
+def _comparable(column: pl.Series) -> pl.Series:
+    return column if column.dtype == pl.String or column.dtype.is_numeric() else spelled(column)
+
+
+def distinct_series(column: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
+    """As `distinct`, without making Python objects. In a short column, cells may repeat."""
+    column = _comparable(column)
     if len(column) < _FEW_ROWS:
-        cells = column.to_list()
-        indices = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
-        return list(indices), np.fromiter(map(indices.__getitem__, cells), np.intp, len(cells))
+        return column, np.arange(len(column))
     from .numbering import number_cells  # Commands that need no kernel do not wait for numba.
 
     hashes, found = column.hash().to_numpy(), np.empty(len(column), np.intp)
     first_rows = np.empty(len(column), np.uint32)
     hashes.flags.writeable = False  # A writable array would be another type to numba, and be compiled for again.
     count = number_cells(hashes, np.zeros(2 << len(column).bit_length(), np.uint32), found, first_rows)
-    return column[first_rows[:count]].to_list(), found
+    return column[first_rows[:count]], found
 
 
 def column_key(name: str) -> str:

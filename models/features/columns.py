@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from ...core.jit.kernels import Array
-from ...formats.values.cells import distinct, text_of
+from ...formats.values.cells import distinct, distinct_series, text_of
 from ...formats.values.numerals import decimal_marks
 from ...formats.values.times import DAY, as_moments, duration_of, moment_of, why_no_time
 from .cells import NO_ROWS, amount_of, buckets_of, code_of, is_placeholder, numbers
+from .codes import codes_of
 
 Kind = Literal["number", "category", "time", "duration", "words"]
 
@@ -81,12 +82,13 @@ class SourceColumn(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
             return self._read_times(cells)
         if self.kind == "duration" and cells.dtype == pl.Duration:
             return cells.dt.total_microseconds().to_numpy() / 1e6, NO_ROWS
-        return self.read_distinct(*distinct(cells))
+        return self.read_distinct(*distinct_series(cells))
 
-    def read_distinct(self, found: list[Any], indices: Array) -> tuple[Array, Array]:
+    def read_distinct(self, cells: pl.Series, indices: Array) -> tuple[Array, Array]:
         """As `read`, from a column's different cells and each row's index among them."""
         if self.kind == "category":
-            return np.fromiter(map(code_of, found), np.float64, len(found)).take(indices), NO_ROWS
+            return codes_of(cells).take(indices), NO_ROWS
+        found = cells.to_list()
         if self.kind == "words":
             return self._read_words(list(map(text_of, found))).take(indices, axis=1), NO_ROWS
         read = list(map(self.read_cell, found))

@@ -111,7 +111,10 @@ class ColumnFinder:
 
     def is_lenient(self, name: str) -> bool:
         """Whether the settings say that text in it is missing."""
-        return name_key(name) in self._numeric
+        return bool(self._numeric) and name_key(name) in self._numeric
+
+    def _is_nominal(self, name: str) -> bool:
+        return bool(self._nominal) and name_key(name) in self._nominal
 
     def calm_rows(self) -> int:
         """How many coming rows need no look if they have just the known columns, with cells that fit."""
@@ -209,6 +212,7 @@ class ColumnFinder:
             self._due.pop(name, None)
             if name in self._cells.names:
                 self._await(name, row)
+        self.records = dict(self.records.items())  # A dict never shrinks.
         self._recount()
         return bool(gone)
 
@@ -224,7 +228,7 @@ class ColumnFinder:
         for name in list(stale):
             del self._waiting[name]
         if not self._waiting:
-            self._waiting = {}  # A dict never shrinks.
+            self._waiting = {}
 
     def _sightings_needed(self, newcomers: int, row: int) -> int:
         if not self.records:
@@ -250,7 +254,7 @@ class ColumnFinder:
                 column = self._first_guess(name, self._texts[name][:_HEARD_CHARACTERS])
                 column = column if self._has_room(column.width, row) else SourceColumn(name, "category")
                 record = self.records[name] = ColumnRecord(column, now, now, now, founding=not before)
-                record.next_hearing = _NEVER if name_key(name) in self._nominal else 0
+                record.next_hearing = _NEVER if self._is_nominal(name) else 0
                 self._features, self._joined = self._features + column.width, self._joined + bool(before)
                 self._review_at = min(self._review_at, record.leaves_at)
                 del self._arrivals[name]
@@ -262,7 +266,7 @@ class ColumnFinder:
         return len(self.records) > before
 
     def _first_guess(self, name: str, text: str) -> SourceColumn:
-        if name_key(name) in self._nominal:
+        if self._is_nominal(name):
             return SourceColumn(name, "category")
         known = SourceColumn(name, "number" if self.is_lenient(name) else "category")
         return self._infer([] if is_placeholder(text) else [text], known)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ...core.jit.kernels import Array
-from ...formats.values.cells import MISSING, distinct, spelled, text_of
+from ...formats.values.cells import MISSING, distinct_series, spelled, text_of
 from .cells import NO_ROWS, PLAIN_NUMBERS
 from .columns import TYPED, SourceColumn
 
@@ -53,7 +53,7 @@ class FrameCells:
         self._frame, self.names = frame, dict.fromkeys(frame.columns)
         self._numbers: dict[str, Array] = {}  # The columns that hold nothing but numbers.
         self._read: dict[SourceColumn, tuple[Array, Array]] = {}
-        self._distinct: dict[tuple[str, int, int], tuple[list[Any], Array]] = {}
+        self._distinct: dict[tuple[str, int, int], tuple[pl.Series, Array]] = {}
         self._maybe_filled: dict[str, Array] = {}
         plain = [isinstance(dtype, PLAIN_NUMBERS) for dtype in frame.dtypes]
         # Taking a frame whole copies it, at a high fixed cost and a low one for each column.
@@ -104,9 +104,9 @@ class FrameCells:
     def read_as(self, column: SourceColumn, other: SourceColumn) -> None:
         self._read[column] = self._typed(other)
 
-    def distinct(self, name: str, start: int, stop: int) -> tuple[list[Any], Array]:
+    def distinct(self, name: str, start: int, stop: int) -> tuple[pl.Series, Array]:
         if (name, start, stop) not in self._distinct:
-            self._distinct[name, start, stop] = distinct(self._series(name, start, stop))
+            self._distinct[name, start, stop] = distinct_series(self._series(name, start, stop))
         return self._distinct[name, start, stop]
 
     def _series(self, name: str, start: int, stop: int) -> pl.Series:

@@ -283,7 +283,9 @@ class Pipeline:
                 self._note_unsound(column.name, len(misfits), base + row, reason)
         for name, _ in self.categories:
             if name in cells.names and len(named := self.category_names[name]) < _NAMED_CATEGORIES:
-                for cell in cells.distinct(name, start, stop)[0]:
+                for cell in cells.distinct(name, start, stop)[0].to_list():
+                    if len(named) == _NAMED_CATEGORIES:
+                        break
                     if (code := code_of(cell)) not in named:
                         self.name_category(name, cell, code)
         return self.encoder.arrange(cells, start, stop)

@@ -38,11 +38,11 @@ from .kernels import forget, growth
 from .kernels.arrays import NOWHERE, Batch, State, Tree, Window
 from .kernels.predict_learn import JOIN, LEARN, PREDICT, SHARED, TREE
 from .kernels.scaling import SAMPLE, rescale
-from .memory_plan import Layout, plan_layout, refusal
+from .memory_plan import MemoryLayout, plan_layout, refusal
 from .snapshot import describe
 from .state import Engine
 
-_EMPTY = Layout(columns=1, classes=2, slots=0, ring=1, nodes=2, tick=1)
+_EMPTY = MemoryLayout(columns=1, classes=2, slots=0, ring=1, nodes=2, tick=1)
 _SHAPING_SETTINGS = ("trees", "method", "leaves", "splits", "max_window", "memory_mb", "seed")
 _NEW_COLUMN_ROWS = 256  # A new column gets its bins after at most so many rows.
 
@@ -274,7 +274,7 @@ class Learner:
         self.pipeline = Pipeline.restore(self.settings, self._limit, parts, support)
         self.encoder = self.pipeline.encoder if saved["engine"]["state"]["window"]["rows"] else self.encoder
         self._progress, self._drifts = msgspec.convert(saved["progress"], _Progress), DriftLog(**saved["drifts"])
-        self._lay_out(Layout(*saved["layout"]))
+        self._lay_out(MemoryLayout(*saved["layout"]))
         self.engine.load(saved["engine"], self._saved_window.restore(parts))
 
     def _pack(self) -> bytes:
@@ -291,7 +291,7 @@ class Learner:
         """Among many classes, the histograms have room for the next few, which spares counting the window again."""
         return classes if (classes := len(self.encoder.classes)) <= WIDTH else self.engine.layout.classes
 
-    def _lay_out(self, layout: Layout) -> Engine:
+    def _lay_out(self, layout: MemoryLayout) -> Engine:
         self.engine = Engine(self.settings, layout)
         self.engine.activate(self.encoder.nominal, len(self.encoder.classes))
         self._state, self._window = self.engine.state, self.engine.state.window

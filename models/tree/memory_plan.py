@@ -18,7 +18,7 @@ _SHORTEST_RING = 256
 _WINDOW_SHARE = 0.4
 
 
-class Layout(NamedTuple):
+class MemoryLayout(NamedTuple):
     """Array sizes. There may be room for more columns and classes than have been seen."""
 
     columns: int
@@ -52,7 +52,9 @@ def _subspace_size(columns: int, tree: int) -> int:
     return min(columns, math.ceil(2 * math.sqrt(columns))) if tree else columns
 
 
-def plan_layout(settings: LearnerSettings, columns: int, classes: int, first_columns: int, nominal: bool) -> Layout:
+def plan_layout(
+    settings: LearnerSettings, columns: int, classes: int, first_columns: int, nominal: bool
+) -> MemoryLayout:
     """The sizes for so many columns, of which the first row had `first_columns`, and so many classes."""
     columns = max(_room(columns, first_columns), 1)
     classes = 2 if classes <= 2 else -(-_room(classes, 0) // WIDTH) * WIDTH
@@ -71,7 +73,7 @@ def plan_layout(settings: LearnerSettings, columns: int, classes: int, first_col
     attributes = columns + (settings.trees - 1) * _subspace_size(columns, 1)
     node_bytes = attributes * (4 * BINS * classes + lane_bytes) + settings.trees * (NODE.itemsize + 3 * lane_bytes + 16)
     nodes = min(max(settings.max_window // 64, 256), max(int(budget / node_bytes), 2)) // 2 * 2
-    return Layout(columns, classes, slots, ring, nodes, tick)
+    return MemoryLayout(columns, classes, slots, ring, nodes, tick)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -89,7 +91,7 @@ def refusal(memory_mb: int, blends: bool, trees: int, columns: int, classes: int
     return None
 
 
-def subspace(settings: LearnerSettings, layout: Layout, tree: int) -> Array:
+def subspace(settings: LearnerSettings, layout: MemoryLayout, tree: int) -> Array:
     """The columns of a tree. The first tree has all; the others keep most of theirs when columns are added."""
     if tree == 0:
         return np.arange(layout.columns, dtype=np.uint16)

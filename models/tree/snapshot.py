@@ -14,7 +14,7 @@ from ..serving.predict import Scorer
 from .checkpoint import compact
 from .kernels.arrays import FAST, NO_EDGE, NOWHERE, SLOW, Tree
 from .kernels.linear_models import CODE_BITS
-from .memory_plan import Layout
+from .memory_plan import MemoryLayout
 from .state import activate, new_state, new_tree
 
 CategoryNames = Mapping[str, Mapping[int, str]]
@@ -86,7 +86,7 @@ def _describe_tree(tree: Tree, encoder: Encoder, names: CategoryNames) -> format
 
 def build_scorer(model: Document) -> Scorer:
     columns, classes = len(model.columns), len(model.classes)
-    layout = Layout(columns, max(classes, 1), model.category_slots, ring=1, nodes=2, tick=64)
+    layout = MemoryLayout(columns, max(classes, 1), model.category_slots, ring=1, nodes=2, tick=64)
     state = new_state(layout, len(model.trees))
     state.mixed, experts, groups = True, state.experts, layout.groups
     activate(state, np.array([column.nominal for column in model.columns], bool), classes)
@@ -102,7 +102,7 @@ def build_scorer(model: Document) -> Scorer:
     return Scorer(state, [_build_tree(tree, number, layout, classes) for number, tree in enumerate(model.trees)])
 
 
-def _build_tree(model: format.StoredTree, number: int, layout: Layout, classes: int) -> Tree:
+def _build_tree(model: format.StoredTree, number: int, layout: MemoryLayout, classes: int) -> Tree:
     tree = new_tree(layout._replace(nodes=len(model.nodes)), number, np.array(model.columns, np.uint16))
     tree.nodes["left"], tree.nodes["column"] = zip(
         *((node.left, max(node.column, 0)) for node in model.nodes), strict=True

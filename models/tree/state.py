@@ -13,7 +13,7 @@ from ..settings import LearnerSettings
 from . import checkpoint, rearrange
 from .kernels.arrays import BINS, NO_EDGE, NODE, NOWHERE, TREE_VOTES, Experts, Scoreboard, Scratch, State, Tree, Window
 from .kernels.growth import Growth
-from .memory_plan import Layout, longest_block, subspace
+from .memory_plan import MemoryLayout, longest_block, subspace
 
 _LEAF_RATES = (3.0, 8.0, 0.5, 4.0, 1.0)  # A forest's trees follow change at different speeds.
 _SAMPLED_SHARE = 0.6  # Of the rows, for each tree but the first.
@@ -22,7 +22,7 @@ _TRUST_RATE = 0.012
 _LABEL_NOISE = 0.2  # The share of labels that the slow model takes to be drawn at random.
 
 
-def new_tree(layout: Layout, number: int, columns: Array) -> Tree:
+def new_tree(layout: MemoryLayout, number: int, columns: Array) -> Tree:
     tree, nodes = Tree(), layout.nodes
     tree.number, tree.columns = number, columns
     tree.nodes = np.zeros(nodes, NODE)
@@ -43,7 +43,7 @@ def new_tree(layout: Layout, number: int, columns: Array) -> Tree:
     return tree
 
 
-def new_state(layout: Layout, trees: int) -> State:
+def new_state(layout: MemoryLayout, trees: int) -> State:
     state, columns, groups, votes = State(), layout.columns, layout.groups, TREE_VOTES + 2 * trees
     state.tick, state.mean_weight = layout.tick, 1
     window = state.window = Window()
@@ -87,7 +87,7 @@ def activate(state: State, nominal: Array, classes: int) -> None:
 class Engine(Scorer):
     """Everything that the kernels learn in, other than the shards' histograms."""
 
-    def __init__(self, settings: LearnerSettings, layout: Layout) -> None:
+    def __init__(self, settings: LearnerSettings, layout: MemoryLayout) -> None:
         trees = [new_tree(layout, number, subspace(settings, layout, number)) for number in range(settings.trees)]
         super().__init__(new_state(layout, settings.trees), trees)
         self.layout, self.growths = layout, [Growth(layout.ring, layout.nodes) for _ in trees]

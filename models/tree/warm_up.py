@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ...core.jit.compiling import watch_compiling
+from ..features.codes import codes_of
 from ..features.monitor import Profile
 from ..streams import drifting_stream
 from .learner import Learner
@@ -14,6 +15,7 @@ def compile_all() -> None:
     stream, learner = drifting_stream(3000, drift_every=1500), Learner()
     rows = learner.encode(stream.drop("label"), stream["label"])[0]
     learner.predict_then_learn(rows)
+    codes_of(stream["label"])
     Profile.of(learner.encoder, rows.parts[-1].values)
     Learner.restore(learner.settings, learner.parts())
 

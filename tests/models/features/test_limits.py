@@ -5,10 +5,14 @@ from datetime import date, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from driftmill.core.errors import DriftmillError
-from driftmill.formats.values.cells import as_text, text_of
+from driftmill.formats.values.cells import MISSING, as_text, text_of
 from driftmill.models import SCVFDT, Learner, LearnerSettings, drifting_stream
+from driftmill.models.features.cells import code_of
+from driftmill.models.features.codes import codes_of
 
 from ..streams import learned, outcome
 
@@ -106,3 +110,9 @@ def test_infinities_are_missing_values():
     assert model.to_bytes() == learned(without, labels).snapshot().to_bytes()
     assert (model.predict_proba(frame)[0] == model.predict_proba(without)[0]).all()
     assert model.path({"a": -np.inf}) == model.path({})
+
+
+@given(st.lists(st.text(max_size=6) | st.text("01.- a\x1c") | st.sampled_from([None, *MISSING]), min_size=1))
+def test_many_codes_at_once_are_those_of_single_cells(cells):
+    for column in pl.Series(cells * 101, dtype=pl.String), pl.Series([*range(-100, 100, len(cells)), None] * 50):
+        assert np.array_equal(codes_of(column), list(map(code_of, column)), equal_nan=True)
