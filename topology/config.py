@@ -15,6 +15,7 @@ from redis import Redis
 
 from ..core.errors import DriftmillError
 from ..core.redis import connect
+from ..core.tls import client_context
 from ..formats.messages.registry import RegistryConfig
 from .jobs import KINDS, job_class
 from .runtime.job import JOB_PATTERN, Job, JobSettings
@@ -60,23 +61,12 @@ class KafkaConfig(Section, frozen=True):
             raise ValueError(f"{self.sasl_mechanism} takes no username")
         if fixed := sorted(_FIXED_OPTIONS.intersection(self.passed_through)):
             raise ValueError(f"options: the delivery guarantees rest on {fixed[0]}, so it cannot be set")
-        for file in filter(None, (self.ca_file, self.cert_file, self.key_file)):
-            if not self.tls:
-                raise ValueError("certificate files need tls = true")
-            if not Path(file).is_file():
-                raise ValueError(f"there is no file {file}")
-        try:
-            self.ssl_context()
-        except ssl.SSLError as error:
-            raise ValueError(f"the certificate files must be PEM ({error})") from None
+        if (self.ca_file or self.cert_file or self.key_file) and not self.tls:
+            raise ValueError("certificate files need tls = true")
+        self.ssl_context()
 
     def ssl_context(self) -> ssl.SSLContext | None:
-        if not self.tls:
-            return None
-        context = ssl.create_default_context(cafile=self.ca_file)
-        if self.cert_file:
-            context.load_cert_chain(self.cert_file, self.key_file, password="")  # Never prompt.
-        return context
+        return client_context(self.ca_file, self.cert_file, self.key_file) if self.tls else None
 
     def group(self, name: str) -> str:
         return self.group_prefix + name
