@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -255,3 +256,39 @@ def test_weights_count_where_they_are_given():
         one_by_one.learn(*row)
     assert single.snapshot().to_bytes() == learner.snapshot().to_bytes()
     assert "weight must be a number" in learner.encode(frame[:2], labels[:2], [1, -1])[1][0][1]
+
+
+ARROW_COLUMNS = {
+    "float32": lambda n: pa.array(n / 7, pa.float32()),
+    "uint64": lambda n: pa.array(n.astype(np.uint64) + np.uint64(2**63)),
+    "decimal": lambda n: pa.array(n).cast(pa.decimal128(25, 2)),
+    "flag": lambda n: pa.array(n > 4),
+    "dictionary": lambda n: pa.array([f"c{each}" for each in n]).dictionary_encode(),
+    "binary": lambda n: pa.array([bytes([200, each]) for each in n]),
+    "date": lambda n: pa.array(n.astype(np.int32) * 999, pa.date32()),
+    "zoned": lambda n: pa.array(n * 10**16 + 10**18 + 1000, pa.timestamp("ns", "America/New_York")),
+    "clock": lambda n: pa.array(n.astype(np.int32) * 4001, pa.time32("s")),
+    "duration": lambda n: pa.array((n - 3) * 40_000_001, pa.duration("ms")),
+    "list": lambda n: pa.array([[f"t{each}", "é"][: each % 3] for each in n]),
+    "struct": lambda n: pa.array([{"a": each, "b": {"c": f"c{each}"}} for each in n]),
+    "null": lambda n: pa.nulls(len(n)),
+}
+
+
+@pytest.mark.parametrize("name", ARROW_COLUMNS)
+def test_every_arrow_type_means_the_same_in_a_table_in_pandas_and_in_a_dict(name):
+    numbers = np.random.default_rng(0).integers(10, size=300)
+    column = ARROW_COLUMNS[name](numbers).take(pa.array(np.arange(300), mask=numbers == 9))
+    table, labels, models = pa.table({"x": column, "y": numbers % 2}), numbers > 4, [SCVFDT() for _ in range(3)]
+    models[0].learn_many(table, labels)
+    models[1].learn_many(table.to_pandas(types_mapper=pd.ArrowDtype), labels)
+    for event, label in zip(table.to_pylist(), labels, strict=True):
+        models[2].learn_one(event, label)
+    assert len({model.snapshot().to_bytes() for model in models}) == 1
+
+
+def test_a_batch_without_usable_rows_changes_nothing():
+    learner, frame = Learner(), pl.DataFrame({"x": ["a", "b"]})
+    for table, labels in (frame[:0], []), (frame, [None, None]), (pl.DataFrame(), [None]):
+        assert not learner.encode(table, pl.Series(labels, dtype=pl.String))[0].parts
+    assert learner.parts() == Learner().parts()
