@@ -55,6 +55,7 @@ class StreamLearner:
         self._encoder = self.tree.encoder  # That of the window and the fit.
         self._fitted: Fitted | None = None
         self._single_rows: list[tuple[bytes, float, float]] = []  # They join the window together, which is quicker.
+        self._described: Document | None = None
         self._due = _next_fit(0)
 
     @property
@@ -232,7 +233,9 @@ class StreamLearner:
     def _document(self) -> Document:
         if self.tree.encoder.task == "regression":
             return without_tree(self.tree.encoder, self.rows)
-        return self.tree.snapshot().document
+        if not self._described or self._described.rows != self.rows:
+            self._described = self.tree.snapshot().document
+        return self._described
 
     def _tree_rows(self, most: int) -> Examples:
         """The newest of the tree's window."""

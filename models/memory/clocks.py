@@ -10,11 +10,13 @@ from .examples import Examples
 _SAMPLED = 200
 # A part of a date is learned from once the window spans so many days. Before that it only names single days.
 _FEWEST_DAYS = {"hour": 1, "weekday": 10, "day": 360, "month": 400}
-X = dict(b=0)
 
 
 def clocks(examples: Examples, encoder: Encoder) -> tuple[Array, Array]:
-    """Which columns only ever rise, as times and serial numbers do, and which are parts of too short a time."""
+    """Which columns only ever rise, as times and serial numbers do, and which are parts of too short a time.
+
+    The net reads neither kind. The boosted trees read the first, since they do not extrapolate.
+    """
     rows = examples.values[np.linspace(0, len(examples) - 1, min(len(examples), _SAMPLED), dtype=int)]
     rows = np.where(np.isinf(rows), np.nan, rows)
     steps = np.diff(rows, axis=0)

@@ -17,7 +17,7 @@ from .examples import Examples
 from .following import background_following, blend_following, moved, net_following
 from .long_window import only_grown
 from .net import Trainee
-from .stale import Stale
+from .stale import Faith, Stale
 
 _NEVER_SEEN = -20.0  # The vote, in earlier answers, on a class that came later.
 
@@ -59,6 +59,9 @@ class Workings(msgspec.Struct, frozen=True):
     trainee: Trainee
     past: list[Past]
     stale: Stale
+    weights: Array
+    """As fitted on the stale answers. Each of `past` has those of its time."""
+    faith: Faith = Faith()
     since: int = 0
     """Rows before this one are from before a break, and are not fitted on."""
     cut: Cut | None = None

@@ -14,7 +14,7 @@ from . import breaks, net, stale
 from .assembly import positive_class
 from .background import background, tolerated
 from .boosting import fit_boosted
-from .clocks import X, clocks
+from .clocks import clocks
 from .examples import Examples
 from .fitted import Cut, FitRequest, Fitted, Past, Workings
 from .long_window import taken
@@ -82,12 +82,13 @@ class _Fit:
             return self._finish(blend, workings, resumable=False)
         if previous and previous.workings and 2 * fresh <= len(examples):
             return self._finish(*self._go_on(previous.blend, previous.workings, fresh))
-        since = previous.workings.since if previous and previous.workings else 0
+        earlier = previous and previous.workings
+        since, faith = (earlier.since, earlier.faith) if earlier else (0, stale.Faith())
         blend, workings = self._from_scratch(examples.since(since))
         if (start := breaks.find_break(self._losses(workings.stale))) and np.ptp(workings.stale.labels[start:]):
             since = int(workings.stale.numbers[start])
             blend, workings = self._from_scratch(examples.since(since))
-        return self._finish(blend, replace(workings, since=since))
+        return self._finish(blend, replace(workings, since=since, faith=faith))
 
     def _from_scratch(self, examples: Examples) -> tuple[Blend, Workings]:
         """With no earlier members to score the last rows, some are fitted on the rows before those."""
@@ -101,7 +102,14 @@ class _Fit:
             answers = self._answers(past[0], examples[-held:])
         blend, trainee = self._members(examples)
         return blend, Workings(
-            trainee, past, answers, net_at=rows, net_rows=len(examples), boosted_at=rows, boosted_rows=len(examples)
+            trainee,
+            past,
+            answers,
+            blend.weights,
+            net_at=rows,
+            net_rows=len(examples),
+            boosted_at=rows,
+            boosted_rows=len(examples),
         )
 
     def _go_on(self, blend: Blend, workings: Workings, fresh: int) -> tuple[Blend, Workings]:
@@ -112,6 +120,9 @@ class _Fit:
             past = workings.past[max(old_enough - 1, 0) :]
             answers = self._answers(past[0], newest)
             workings = replace(workings, past=past, stale=workings.stale.joined(answers, self._most_answers))
+            if self._classes and len(answers) and np.ptp(answers.labels):
+                counts = answers.weights / examples.weights.mean()
+                workings = replace(workings, faith=workings.faith.after(answers, counts, past[0].blend.weights))
             workings = self._meet_breaks(workings, answers)
         examples = examples.since(workings.since)
         unseen = len(examples.since(workings.boosted_at))
@@ -156,12 +167,14 @@ class _Fit:
         if start is None or not np.ptp(answers.labels[start:]):  # One label for every row is a fault upstream.
             return workings
         cut, since = Cut(replace(workings.past[0], tree=None), workings.since), int(answers.numbers[start])
-        return replace(workings, since=since, cut=cut, judged=self._request.rows + self._delay, net_rows=0)
+        return replace(
+            workings, since=since, cut=cut, faith=stale.Faith(), judged=self._request.rows + self._delay, net_rows=0
+        )
 
     def _boosted(self, examples: Examples) -> Boosted:
         delay = min(self._delay, int(examples.numbers[-1] - examples.numbers[0]) // 8)
-        rising, early = clocks(examples, self._encoder)
-        return fit_boosted(examples, self._request.nominal, self._classes, early | (rising & bool(X["b"])), delay)
+        early = clocks(examples, self._encoder)[1]
+        return fit_boosted(examples, self._request.nominal, self._classes, early, delay)
 
     def _new_net(self, examples: Examples) -> net.Trainee:
         unused = np.logical_or(*clocks(examples, self._encoder))
@@ -213,13 +226,21 @@ class _Fit:
         if not self._classes:
             blend = self._with_interval(blend, answers, counts)
         elif counts is not None and np.ptp(answers.labels):  # Rows of one class would teach it to say only that.
-            blend = replace(blend, weights=stale.class_weights(answers, counts, blend.weights))
+            steps = 2 if len(workings.past) > 1 else 5
+            workings = replace(workings, weights=stale.class_weights(answers, counts, workings.weights, steps))
+            usual = stale.usual_weights(answers)
+            blend = replace(blend, weights=usual + workings.faith.share * (workings.weights - usual))
             if any(targets := (request.settings.target_precision, request.settings.target_recall)):
                 positive = positive_class(request.settings, self._encoder, blend.shares)
                 threshold = stale.choose_threshold(answers, blend.weights, positive, *targets) or threshold
         if not workings.past or request.rows - workings.past[-1].rows >= self._delay / 3:
             tree = request.document if self._classes else None
-            now = Past(request.rows, blend, tree, np.arange(len(request.nominal), dtype=np.int32))
+            now = Past(
+                request.rows,
+                replace(blend, weights=workings.weights),
+                tree,
+                np.arange(len(request.nominal), dtype=np.int32),
+            )
             workings = replace(workings, past=[*workings.past, now])
         if previous and workings.boosted_at < request.rows:
             gaps = np.count_nonzero(~np.isfinite(self._examples.since(workings.boosted_at).values), axis=0)

@@ -3,6 +3,8 @@
 That is how a served model is used. So the blend's weights, the threshold and the intervals are all fitted on them.
 """
 
+from collections.abc import Callable
+
 import msgspec
 import numpy as np
 
@@ -16,7 +18,8 @@ from ..serving.members import MEMBERS, SHARES, TREE, UNKNOWN, Interval
 PRIOR = np.array([0, 0.1, 0.5, 0.4])
 NUMBER_PRIOR = np.array([0, 0, 0.5, 0.5])
 # How many answers' worth of evidence the usual weights count for. Errors in numbers come in long runs, and prove less.
-_RIDGE, _NUMBER_RIDGE = np.full(MEMBERS, 30.0), 1000.0
+_RIDGE, _NUMBER_RIDGE = 30.0, 1000.0
+_FIRST_FAITH, _FAITH_RIDGE = 0.9, 10.0
 _FEWEST, _MOST = 6000, 16_000  # Answers that are kept. They fade over a third of that.
 _TAIL = 0.095  # A little under a tenth, since the next errors are not quite like the last.
 _MOST_VOTES = 200_000  # Answers times classes
@@ -110,20 +113,57 @@ def prior(with_tree: float) -> Array:
     return weights / weights.sum()
 
 
-def class_weights(stale: Stale, counts: Array, weights: Array) -> Array:
-    """The weights with the least log loss, near the usual ones unless the answers say otherwise."""
-    usual = prior(with_tree=float(np.mean(stale.votes[:, TREE, 0] != 0)))
+def usual_weights(stale: Stale) -> Array:
+    return prior(with_tree=float(np.mean(stale.votes[:, TREE, 0] != 0)))
+
+
+def _derivatives(stale: Stale, counts: Array) -> Callable[[Array], tuple[Array, Array]]:
+    """A function from the blend's weights to the slope and the curvature of the log loss."""
     moments, classes = _Moments(), stale.votes.shape[2]
     moments.votes, moments.absent, moments.counts = in_lanes(stale.votes), in_lanes(np.zeros(classes), UNKNOWN), counts
     moments.shares, moments.means = moments.absent.copy(), np.zeros(MEMBERS, np.float32)
     observed = counts @ stale.votes[np.arange(len(stale)), :, stale.labels.astype(np.intp)]
-    for _ in range(3):
+
+    def at(weights: Array) -> tuple[Array, Array]:
         moments.weights = weights.astype(np.float32)
         moments.first, moments.second = np.zeros(MEMBERS), np.zeros((MEMBERS, MEMBERS))
         _add_moments(moments)
-        curvature = moments.second + np.tril(moments.second, -1).T + np.diag(_RIDGE)
-        weights = _newton_step(weights, moments.first - observed + _RIDGE * (weights - usual), curvature, _LONGEST_STEP)
+        return moments.first - observed, moments.second + np.tril(moments.second, -1).T
+
+    return at
+
+
+def class_weights(stale: Stale, counts: Array, weights: Array, steps: int) -> Array:
+    """The weights with the least log loss, near the usual ones unless the answers say otherwise."""
+    usual, derivatives = usual_weights(stale), _derivatives(stale, counts)
+    for _ in range(steps):
+        slope, curvature = derivatives(weights)
+        slope, curvature = slope + _RIDGE * (weights - usual), curvature + _RIDGE * np.eye(MEMBERS)
+        weights = _newton_step(weights, slope, curvature, _LONGEST_STEP)
     return weights
+
+
+class Faith(msgspec.Struct, frozen=True):
+    """How far to go from the usual weights towards the fitted ones.
+
+    Those are stale too by the time they are served. Where a stream's good and bad days do not last, they only chase
+    the last one. So the fitted weights are themselves judged on later answers.
+    """
+
+    gain: float = 0.0
+    curvature: float = 0.0
+
+    @property
+    def share(self) -> float:
+        return float(np.clip((self.gain + _FIRST_FAITH * _FAITH_RIDGE) / (self.curvature + _FAITH_RIDGE), 0, 1))
+
+    def after(self, stale: Stale, counts: Array, weights: Array) -> "Faith":
+        """Given answers, and the weights that had been fitted when the members gave them."""
+        usual, kept = usual_weights(stale), np.exp(-len(stale) / _MOST)
+        way = weights - usual
+        slope, curvature = _derivatives(stale, counts)(usual + self.share * way)
+        bend = way @ curvature @ way
+        return Faith(float(kept * self.gain + bend * self.share - slope @ way), float(kept * self.curvature + bend))
 
 
 def number_weights(stale: Stale, counts: Array) -> Array:
