@@ -92,9 +92,11 @@ def new_net(examples: Examples, nominal: Array, classes: int, unused: Array, ran
     variances = variances + 1e-3 + len(standard) / sample.shape[1]
 
     quantiles, bins = np.linspace(0, 1, _recipe(classes).bins, endpoint=False)[1:], {}
-    for column in dense.tolist() if len(dense) <= _MOST_BINNED and len(quantiles) else []:
-        ordered = np.sort(sample[column, present[column]])
-        bins[column] = np.append(np.unique(ordered[(quantiles * len(ordered)).astype(int)]), np.finfo(float).max)
+    quantiles = quantiles if len(dense) <= _MOST_BINNED else quantiles[:0]
+    for column in dense.tolist():
+        if len(quantiles) or not present[column].all():  # Even a single bin tells a missing value from the mean.
+            ordered = np.sort(sample[column, present[column]])
+            bins[column] = np.append(np.unique(ordered[(quantiles * len(ordered)).astype(int)]), np.finfo(float).max)
     lookup, units = _lookup(examples, nominal, bins), _UNITS
     active = np.count_nonzero(centred[numeric]) / sample.shape[1] + len(lookup.columns) + 1
     hidden = random.standard_normal((len(numeric) + len(lookup.edges) + 1, units), np.float32) * np.float32(

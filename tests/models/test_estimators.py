@@ -75,8 +75,8 @@ def test_a_bad_row_spoils_no_state():
     before = pickle.dumps(model)
     with pytest.raises(DriftmillError, match=r"row 499 .* label is missing"):
         model.learn_many(frame[100:], labels[100:].scatter(499, None))
-    with pytest.raises(DriftmillError, match="'a' is numeric"):
-        model.learn_one({"a": "tall", "new": 1}, "new")
+    with pytest.raises(DriftmillError, match="weight"):
+        model.learn_one({"a": 0.5, "new": 1}, "new", w=-1)
     assert pickle.dumps(model) == before
 
 
@@ -184,7 +184,7 @@ def test_settings_name_columns_in_any_letter_case():
     for event, label in zip(frame.to_dicts(), "ab", strict=True):
         single.learn_one(event, label)
     for model in (batch.snapshot(), single.snapshot()):
-        assert (model.columns, model.numeric) == (["zip", "level"], ["level"])
+        assert (sorted(model.columns), model.numeric) == (["level", "zip"], ["level"])
         assert model.predict_one({"level": "off"}) in "ab"
 
 

@@ -35,7 +35,7 @@ def test_the_learner_its_stored_model_and_the_documented_arithmetic_agree(option
     live = learner.engine.probabilities(learner.encoder.read(fresh)[0], len(learner.classes))
     assert shares == pytest.approx(live, abs=1e-5)
     for event, expected in zip(fresh.to_dicts(), shares, strict=True):
-        assert CONSUMER["probabilities"](documented, event) == pytest.approx(expected, abs=1e-4)
+        assert CONSUMER["answer"](documented, event) == pytest.approx(expected, abs=1e-4)
         assert list(model.predict_proba_one(event).values()) == pytest.approx(expected)
 
 
@@ -49,10 +49,11 @@ def test_a_snapshot_never_changes():
     assert pickle.loads(pickle.dumps(model)).to_bytes() == before[0]
 
 
-def test_text_in_a_numeric_column_is_reported_and_absent_columns_are_missing():
+def test_text_in_a_numeric_column_and_absent_columns_are_missing():
     model = learned(*messy_stream(500, 0)).snapshot()
     shares, rejected = model.predict_proba(pl.DataFrame({"a": ["0.5", "tall"], "other": [1, 2]}))
-    assert shares.sum(axis=1) == pytest.approx([1, 1]) and [index for index, _ in rejected] == [1]
+    assert shares.sum(axis=1) == pytest.approx([1, 1]) and not rejected
+    assert shares[1] == pytest.approx(list(model.predict_proba_one({}).values()))
     assert model.predict_proba(pl.DataFrame({"a": []}))[0].shape == (0, 3)
 
 
@@ -64,7 +65,8 @@ def test_a_model_of_no_rows_predicts_nothing():
 def test_a_model_of_the_first_release_still_opens():
     model = read_model(SAMPLE)
     assert model.classes == [1, 0]
-    assert [model.predict_one({"a": a, "colour": "shade 3"}) for a in (0.1, 0.9)] == [0, 1]
+    events, documented = [{"a": a, "colour": "shade 3"} for a in (0.1, 0.9)], CONSUMER["parse"](SAMPLE.read_bytes())
+    assert list(map(model.predict_one, events)) == [CONSUMER["predict"](documented, each) for each in events] == [0, 1]
 
 
 @given(st.data())
