@@ -31,7 +31,7 @@ def _overflows(text: str) -> bool:
     return text[-1].isdigit() and math.isinf(number_of(text) or 0)
 
 
-@functools.lru_cache(maxsize=1 << 12)
+@functools.lru_cache(maxsize=512)
 def _shape(name: str, text: str) -> tuple[Kind, str] | None:
     """The kind and unit that a cell suggests, unless it is just text."""
     if len(text) > LONGEST_VALUE:

@@ -76,7 +76,7 @@ def plan_layout(
     return MemoryLayout(columns, classes, slots, ring, nodes, tick)
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=128)
 def refusal(memory_mb: int, blends: bool, trees: int, columns: int, classes: int) -> str | None:
     """Why so many columns and classes cannot be learned, if they cannot."""
     if columns > MAX_COLUMNS:
