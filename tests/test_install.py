@@ -121,6 +121,8 @@ print(int(found), len(distances._costs.stats.cache_hits), distances.__file__)
 
 def test_the_demo_runs_every_job_and_shows_a_drift(installed):
     summary, story = installed("demo", "--port", "0")
-    assert all(job["rows"] for job in summary["jobs"].values()) and len(summary["jobs"]) == 5
+    assert all(job["rows"] for job in summary["jobs"].values()) and len(summary["jobs"]) == 7
     assert any(8000 < row < 8500 for row in summary["drifts"]) and summary["accuracy"] > 0.85
-    assert "ALARM" in story
+    served = summary["served"]["fraud"]
+    assert served["log_loss"] < 0.8 * served["constant"]["log_loss"] and summary["jobs"]["companies"]["rows"] >= 2000
+    assert "ALARM" in story and "cards and shops" in story

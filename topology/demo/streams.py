@@ -3,32 +3,18 @@
 import itertools
 import random
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 
 import msgspec
+import polars as pl
 
-from ...models.streams import drifting_stream
+from ...models.streams import drifting_stream, payment_stream
 
 DRIFT_EVERY = 8000
+_PAYMENTS = 200_000  # Then the cards and shops change.
 _ATTRIBUTES = ("demand", "supply", "wind", "sun", "imports", "reserve", "hour", "temperature")
 _GOODS = ("bread", "butter", "coffee", "milk", "pasta", "tomatoes", "basil", "wine", "cheese", "tea", "honey", "eggs")
-_SYLLABLES = (
-    "al",
-    "bor",
-    "cen",
-    "dra",
-    "el",
-    "fin",
-    "gal",
-    "hor",
-    "ix",
-    "lum",
-    "mar",
-    "nov",
-    "or",
-    "pel",
-    "ros",
-    "tek",
-)
+_SYLLABLES = "al bor cen dra el fin gal hor ix lum mar nov or pel ros tek".split()  # noqa: SIM905
 _TRADES = ("Bakery", "Motors", "Textiles", "Foods", "Logistics", "Printing", "Timber", "Optics")
 
 
@@ -45,6 +31,23 @@ def questions(rng: random.Random) -> Iterator[bytes]:
     for number in itertools.count(1):
         event = msgspec.json.encode({"id": number} | {name: round(rng.random(), 4) for name in _ATTRIBUTES})
         yield event if number % 700 else event[:30]
+
+
+def payments() -> Iterator[tuple[str, bytes, int]]:
+    """Raw payments and their chargebacks as they happen: the topic, the message and its time in milliseconds."""
+    start = datetime(2025, 1, 1, tzinfo=UTC)
+    for seed in itertools.count():
+        stream = payment_stream(_PAYMENTS, seed, start).with_columns(pl.col("id") + seed * _PAYMENTS)
+        frauds, merged = stream.filter("fraud"), []
+        for topic, table, times in (
+            ("payments", stream.drop("fraud", "known_at"), stream["paid_at"]),
+            ("chargebacks", frauds.select("id", "fraud"), frauds["known_at"]),
+        ):
+            times_ms = times.str.to_datetime(time_zone="UTC").dt.epoch("ms")
+            merged += zip(itertools.repeat(topic), table.write_ndjson().encode().splitlines(), times_ms)
+        merged.sort(key=lambda message: message[2])
+        yield from merged
+        start = datetime.fromtimestamp(merged[-1][2] / 1000, UTC) + timedelta(seconds=1)
 
 
 def baskets(rng: random.Random) -> Iterator[bytes]:
