@@ -91,9 +91,8 @@ def command(
     from ..models.tree.warm_up import compilation_notice
 
     settings = LearnerSettings(**{name: value for name, value in options.items() if value is not None})
-    late = (
-        LabelDelay(column=label_time) if label_time is not None else None if delay is None else LabelDelay.parse(delay)
-    )
+    late = None if delay is None else LabelDelay.parse(delay)
+    late = late if label_time is None else LabelDelay(column=label_time)
     with compilation_notice(say), progress("rows") as count:
         lesson = Lesson(
             source, label, settings, late, writes=bool(output), probabilities=probabilities, charted=bool(report)

@@ -13,7 +13,6 @@ from driftmill.models import drifting_stream, payment_stream, read_model
 from driftmill.models.evaluation.replay import events, sorted_rows
 
 KEYED = ("--label", "fraud", "--time", "paid_at", "--key", "card", "--key", "shop", "--ignore", "id")
-ARFF = "@relation r\n@attribute x real\n@attribute y {rare,common}\n@data\n"
 LATE = (*KEYED, "--label-time", "known_at")
 
 
@@ -153,6 +152,7 @@ def test_a_file_sorted_by_its_label_gives_a_model_of_all_of_it(cli, monkeypatch,
         ("x,y\n1,a\n", ("--key", "card"), "no column 'card'"),
         ("t,y\n2024-01-05,a\n,a\nsoon,b\n", ("--time", "t"), "row 3, column 't': 'soon' is no date or time"),
         ("t,y\n01/02/2024,a\n", ("--time", "t"), "--day-first or --month-first"),
+        ("t,y\n45678.25,a\n45679.5,b\n", ("--time", "t"), "a spreadsheet's day numbers"),
         ("x,w,y\n1,1,a\n1,-2,b\n", ("--weight", "w"), "row 2: the weight"),
     ],
 )

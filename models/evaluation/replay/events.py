@@ -16,6 +16,7 @@ from ....formats.values.cells import as_text
 from ....formats.values.times import as_seconds, is_day_first, why_no_time
 
 _SORTED_BATCH_CELLS = 1 << 20
+_SERIAL_DAYS = (30_000, 60_000)  # From 1982 to 2064. As seconds, twenty years of them would be two hours of 1970.
 
 
 class EventBatch(NamedTuple):
@@ -65,6 +66,11 @@ class EventFile:
             pieces[place] = piece if isinstance(piece, np.ndarray) else self._seconds(piece, lambda at: start + at + 1)  # noqa: B023
             start += len(piece)
         self._times = np.concatenate(pieces)
+        known = self._times[~np.isnan(self._times)]
+        if len(known) and _SERIAL_DAYS[0] < known.min() <= known.max() < min(_SERIAL_DAYS[1], known.min() + 7300):
+            raise self.source.error(
+                f"column {time!r} holds a spreadsheet's day numbers; format it as dates, and save again"
+            )
         if (np.diff(order := in_order(self._times)) < 0).any():
             self.source.note(f"it is not in the order of {time!r}, so it is sorted in memory")
             self._order = np.argsort(order, kind="stable")
