@@ -97,6 +97,8 @@ def command(
         lesson = Lesson(
             source, label, settings, late, writes=bool(output), probabilities=probabilities, charted=bool(report)
         )
+        if draw and lesson.settings.task == "regression":
+            raise click.UsageError(f"{label!r} is a number, whose model has no tree to --draw")
         if output:
             write_table(lesson.written(count), output)
         else:

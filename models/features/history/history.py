@@ -1,7 +1,7 @@
 """The history of every key, as the one who learns keeps it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -11,63 +11,29 @@ from msgspec.structs import replace
 from ....core.errors import DriftmillError
 from ....core.jit.kernels import Array
 from ....core.packing import pack, unpack
-from ....formats.values.cells import column_key, distinct, text_of
+from ....formats.values.cells import column_key, text_of
 from ....formats.values.times import is_day_first
 from ...settings import LearnerSettings
-from ..cells import ANY_UNIT, class_key, numbers
-from ..target import number_label
 from . import published
 from .entries import (
     blank_features,
     column_in,
     event_of,
     event_times,
-    event_values,
     events_of,
     key_hashes,
     sound,
     with_features,
 )
-from .plan import FIRST_EVENTS, MAX_KEYS, MAX_KINDS, HistoryPlan, amounts, half_lives
+from .first_events import FIRST_EVENTS, EarlyBatch, candidates, chosen_plan
+from .labels import Arrivals, LateLabelRows, coded, label_values
+from .plan import MAX_KEYS, HistoryPlan
 from .sums import HEAD, Entries, RecordCopies, count_entries, read_features
 from .table import UNPUBLISHED, KeyTable
 
 _STATE = "keys"
 _WHAT = "the keys' saved history"
-_CANDIDATE_COLUMNS = 200
 _NO_EVENTS = pl.DataFrame()
-
-
-class LateLabelRows(NamedTuple):
-    """Labels that arrive among a batch of events."""
-
-    hashes: Array
-    times: Array
-    """Of their own events."""
-    labels: pl.Series
-    before: Array
-    """The row of the batch that each comes ahead of, in rising order."""
-
-
-class _Arrivals(NamedTuple):
-    """`LateLabelRows` whose labels are numbers, or the places of their classes."""
-
-    hashes: Array
-    times: Array
-    labels: Array
-    before: Array
-
-    def take(self, rows: Array | slice, shift: int = 0) -> "_Arrivals":
-        return _Arrivals(self.hashes[rows], self.times[rows], self.labels[rows], self.before[rows] - shift)
-
-
-class _Early(NamedTuple):
-    """A batch that waits until the plan has been chosen."""
-
-    times: Array
-    hashes: Array
-    numbers: dict[str, Array]
-    arrivals: Sequence[Array]
 
 
 class History:
@@ -92,9 +58,10 @@ class History:
             raise DriftmillError(f"a history takes 1 to {MAX_KEYS} keys, not {len(unique)}")
         self._skip, self._use = {column_key(name) for name in (*skip, *keys, time or "")}, set(map(column_key, use))
         self._memory_mb, self._publishing = memory_mb, publishing
-        self._adopt(HistoryPlan(unique, time, day_first=day_first))
+        self.plan = HistoryPlan(unique, time, day_first=day_first)
+        self._sources, self._names = dict[str, str](), list[str]()
         self._table: KeyTable | None = None
-        self._early: list[_Early] = []
+        self._early: list[EarlyBatch] = []
         self._unpublished: dict[str, bytes | None] = {}
         self._unsaved = False
         self.events = self._untimed = 0
@@ -117,8 +84,9 @@ class History:
         return history
 
     def _adopt(self, plan: HistoryPlan) -> None:
-        self.plan, self._sources = plan, plan.names()
-        self._names = list(self._sources)
+        if plan is not self.plan:
+            self.plan, self._sources = plan, plan.names()
+            self._names = list(self._sources)
 
     @property
     def regression(self) -> bool:
@@ -201,9 +169,10 @@ class History:
         entry = event_of(self.plan, event, 0)
         self._enrich(_NO_EVENTS, events_of(self.plan, _NO_EVENTS, entry.times[:0]), self._arrival(entry, label, 0))
 
-    def _arrival(self, entry: Entries, label: Any, before: int) -> _Arrivals:
-        (value,) = self._label_values([None if np.isnan(entry.times[0]) else label])
-        arrival = _Arrivals(entry.hashes, entry.times, np.array([value], np.float64), np.array([before]))
+    def _arrival(self, entry: Entries, label: Any, before: int) -> Arrivals:
+        plan, (value,) = label_values(self.plan, [None if np.isnan(entry.times[0]) else label])
+        self._adopt(plan)
+        arrival = Arrivals(entry.hashes, entry.times, np.array([value], np.float64), np.array([before]))
         return arrival.take(slice(0)) if np.isnan(value) else arrival
 
     def times_of(self, frame: pl.DataFrame, times: Array | None = None) -> Array:
@@ -225,37 +194,17 @@ class History:
         read_features(table.store.records, table.slots(events.hashes), times, events.values, features)
         return features
 
-    def _arrivals(self, late: LateLabelRows) -> _Arrivals:
-        timed = np.flatnonzero(~np.isnan(late.times))
-        labels = late.labels if len(timed) == len(late.labels) else late.labels.gather(timed)
-        if self.plan.regression:
-            values = sound(np.asarray(numbers(labels, ANY_UNIT)[0], np.float64))
-        else:
-            cells, indices = distinct(labels)
-            values = np.array(self._label_values(cells), np.float64)[indices]
-        arrivals = _Arrivals(late.hashes[timed], late.times[timed], values, late.before[timed])
-        return arrivals.take(~np.isnan(values))
+    def _arrivals(self, late: LateLabelRows) -> Arrivals:
+        plan, arrivals = coded(self.plan, late)
+        self._adopt(plan)
+        return arrivals
 
-    def _label_values(self, cells: Sequence[Any]) -> list[float]:
-        """NaN for no label. Classes beyond the limit count with the first."""
-        texts = list(map(text_of, cells))
-        if self.plan.regression:
-            return list(sound(np.array([number_label(text or "") for text in texts])))
-        places = {class_key(name): place for place, name in enumerate(self.plan.classes)}
-        for text in filter(None, texts):
-            if class_key(text) not in places and len(places) <= MAX_KINDS:
-                places[class_key(text)] = len(places)
-                self._adopt(replace(self.plan, classes=(*self.plan.classes, text)))
-        return [np.nan if text is None else places.get(class_key(text), 0) for text in texts]
-
-    def _enrich(self, frame: pl.DataFrame, events: Entries, arrivals: _Arrivals) -> pl.DataFrame:
+    def _enrich(self, frame: pl.DataFrame, events: Entries, arrivals: Arrivals) -> pl.DataFrame:
         if self._table is not None:
             return with_features(frame, self._names, self._count(self._table, events, arrivals))
         early, self._unsaved = min(FIRST_EVENTS - self.events, len(frame)), True
-        found = {column.name: numbers(column) for column in self._candidates(frame[:early])}
-        numeric = {name: np.asarray(values, np.float64) for name, (values, _) in found.items()}
-        waiting = arrivals.before <= early
-        self._early.append(_Early(events.times[:early], events.hashes[:early], numeric, arrivals.take(waiting)))
+        numeric, waiting = candidates(frame[:early], self._skip, self._use), arrivals.before <= early
+        self._early.append(EarlyBatch(events.times[:early], events.hashes[:early], numeric, arrivals.take(waiting)))
         self.events += early
         if self.events < FIRST_EVENTS:
             return frame
@@ -265,30 +214,17 @@ class History:
         features[:, :, early:] = self._count(table, later, arrivals.take(~waiting, early))
         return with_features(frame, self._names, features)
 
-    def _candidates(self, frame: pl.DataFrame) -> list[pl.Series]:
-        columns = {column_key(column.name): column for column in frame if not column.dtype.is_nested()}
-        wanted = [key for key in columns if key not in self._skip and (not self._use or key in self._use)]
-        return [columns[key] for key in sorted(wanted)[:_CANDIDATE_COLUMNS]]
-
     def _start(self) -> KeyTable:
         """Choose the plan, and count the events that waited for it."""
         batches, self._early, self.events = self._early, [], 0
-
-        def column(name: str, batch: _Early) -> Array:
-            return batch.numbers.get(name, np.full(len(batch.times), np.nan))
-
-        names = {name for batch in batches for name in batch.numbers}
-        chosen = amounts({name: np.concatenate([column(name, batch) for batch in batches]) for name in names})
-        lives = half_lives(np.concatenate([batch.times for batch in batches]), self.plan.by_rows)
-        self._adopt(replace(self.plan, half_lives=lives, amounts=chosen))
+        self._adopt(chosen_plan(self.plan, batches))
         first = replace(self.plan, classes=())
         self._table = KeyTable(first.rates(), first.quantities, self._memory_mb)
         for batch in batches:
-            values = event_values([column(name, batch) for name in chosen], len(batch.times))
-            self._count(self._table, Entries(batch.times, batch.hashes, values), _Arrivals(*batch.arrivals))
+            self._count(self._table, batch.events(self.plan), Arrivals(*batch.arrivals))
         return self._table
 
-    def _count(self, table: KeyTable, events: Entries, arrivals: _Arrivals) -> Array:
+    def _count(self, table: KeyTable, events: Entries, arrivals: Arrivals) -> Array:
         plan, rows = self.plan, len(events.times)
         values = np.ones((len(arrivals.labels), 1 + plan.kinds))
         known = arrivals.labels[:, None]
@@ -308,7 +244,7 @@ class History:
         self._unsaved = True
         return features
 
-    def _prepare(self, table: KeyTable, arrivals: _Arrivals, done: Array) -> None:
+    def _prepare(self, table: KeyTable, arrivals: Arrivals, done: Array) -> None:
         """Make room for the next entry. A class gets its sums only as it arrives, so no earlier row can tell of it."""
         row, label = done
         if not self.plan.regression and label < len(arrivals.labels) and arrivals.before[label] <= row:
@@ -356,7 +292,7 @@ class History:
     def _restore(self, state: Mapping[str, Any], saved: Mapping[str, bytes]) -> None:
         self._adopt(msgspec.convert(state["plan"], HistoryPlan))
         self.events, self._untimed = state["events"], state["untimed"]
-        self._early = [_Early(*batch) for batch in state["early"]]
+        self._early = [EarlyBatch(*batch) for batch in state["early"]]
         if state["table"]:
             self._table = KeyTable(self.plan.rates(), self.plan.quantities, self._memory_mb)
             self._table.restore(state["table"], saved)

@@ -6,7 +6,10 @@ import pytest
 import redis
 from polars.testing import assert_frame_equal
 
-from driftmill.models.features.history import History, RedisHistory
+from driftmill.models import Classifier
+from driftmill.models.features.history import HISTORY, History, RedisHistory
+from driftmill.models.serving.registry import job_key, publication
+from tests.cluster import REDIS
 
 from .reference import KEYS, START, events
 
@@ -109,3 +112,20 @@ def test_redis_holds_no_key_in_the_clear_and_none_that_was_forgotten(job):
     assert job.history.figures()["forgotten"] > 10_000
     assert len(held) == 2 + 2 * job.history.figures()["keys"]  # Each key has one copy.
     assert not any(b"card-" in name + value for name, value in held.items())
+
+
+def test_predict_takes_a_jobs_history_from_redis(job, cli, tmp_path):
+    job, table, name = job(), busy(1200), uuid.uuid4().hex
+    job.key, learner = job_key(name, HISTORY), Classifier(ignore=["at", *KEYS])
+    learner.learn_many(job.learn(table[:1100]), table["label"][:1100])
+    fields = publication(1, learner.snapshot().to_bytes(), {}, {}, None)
+    table[[5, 1100]].drop("label").write_csv(tmp_path / "in.csv")
+    try:
+        job.client.hset(job_key(name, "models"), mapping=fields)
+        options = ("--redis", REDIS, "--job", name, "--probabilities", "-o", tmp_path / "out.csv")
+        summary = cli("predict", tmp_path / "in.csv", *options)
+    finally:
+        job.client.delete(job_key(name, "models"))
+    assert summary["missing_columns"] == [] and summary["without_history"] == 1
+    expected = learner.predict_proba_many(job.history.read(table[1100]))["True"].item()
+    assert pl.read_csv(tmp_path / "out.csv")["probability_True"][1] == pytest.approx(expected)
