@@ -30,7 +30,7 @@ class Rings(NamedTuple):
     journal: NDArray[np.void]  # where the people of the current trial came from
 
 
-class Neighbours(NamedTuple):
+class Nearby(NamedTuple):
     sequences: Indices  # for each sequence, the closest ones in order
     first: Indices  # the people with sequence s are those from first[s] up to first[s + 1]
 
@@ -89,7 +89,7 @@ def _move(rings: Rings, person: int, group: int, moves: int) -> float:
 
 
 @step
-def _neighbour(rings: Rings, near: Neighbours, person: int) -> int:
+def _neighbour(rings: Rings, near: Nearby, person: int) -> int:
     """Someone with a sequence close to this person's; the closer, the likelier."""
     rank = int(np.random.random() ** 2 * near.sequences.shape[1])
     sequence = near.sequences[rings.people[person].sequence, rank]
@@ -98,7 +98,7 @@ def _neighbour(rings: Rings, near: Neighbours, person: int) -> int:
 
 @kernel
 def _anneal(
-    rings: Rings, near: Neighbours, vacant: Indices, k: int, trials: int, heat: float, usual_loss: float
+    rings: Rings, near: Nearby, vacant: Indices, k: int, trials: int, heat: float, usual_loss: float
 ) -> None:
     """A trial dissolves a group, founds one, or moves or swaps a person. Each group ends empty or with k or more."""
     people, groups = rings.people, rings.groups
@@ -166,5 +166,5 @@ def improve(distance: Matrix, sequence_of: Indices, group_of: Indices, k: int, r
     near = nearest(distance, _NEIGHBOURS + 2 * k)
     # One outlier's loss would otherwise keep all groups too hot to settle.
     usual_loss = k * float(np.median(distance[np.arange(len(near)), near[:, min(k, near.shape[1] - 1)]]))
-    _anneal(rings, Neighbours(near, first), vacant, k, rounds * len(people), heat, usual_loss)
+    _anneal(rings, Nearby(near, first), vacant, k, rounds * len(people), heat, usual_loss)
     return people["group"].copy()
