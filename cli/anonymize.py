@@ -1,7 +1,9 @@
 """`driftmill anonymize`: a k-anonymous release of a FASTA file."""
 
 import gzip
+from collections import Counter
 from contextlib import nullcontext
+from pathlib import Path
 from typing import BinaryIO, cast
 
 import click
@@ -10,10 +12,22 @@ from ..core.files import atomic_file
 from ..formats.fasta import write_fasta
 from ..formats.output import check_table_path, write_table
 from ..formats.source import Source
-from .common.options import input_text, output_file
+from .common.options import input_text, output_file, report_file
 from .common.summary import Summary, progress, summarised
 
 _OWNER_ONLY = 0o600
+_AMBIGUITY_PERCENTS = (0, 0.1, 0.3, 1, 3, 10, 30, 100)
+
+
+def _histograms(released: list[str]) -> Summary:
+    """Counted from the release alone, so that a report tells no more than the release does."""
+    crowds, ambiguity = Counter[int](), dict.fromkeys(_AMBIGUITY_PERCENTS, 0)
+    for sequence, people in Counter(released).items():
+        crowds[people] += people
+        percent = 100 * len(sequence.encode().translate(None, b"ACGT")) / len(sequence)
+        ambiguity[next(most for most in _AMBIGUITY_PERCENTS if percent <= most)] += people
+    bars = [(f"≤ {most}%" if most else "none", people) for most, people in ambiguity.items()]
+    return {"crowds": sorted(crowds.items()), "ambiguity": bars}
 
 
 @click.command("anonymize")
@@ -29,9 +43,17 @@ _OWNER_ONLY = 0o600
 @click.option("--trim", is_flag=True, help="Cut the reads to the region that they all cover.")
 @output_file("--tree", metavar="OUT.nwk", help="Also write the tree of the released groups, in Newick format.")
 @output_file("--map", "map_path", metavar="MAP.csv", help="Also write each header's group. Keep this file private.")
+@report_file
 @summarised
 def command(
-    source: Source, k: int, output: str, method: str, trim: bool, tree: str | None, map_path: str | None
+    source: Source,
+    k: int,
+    output: str,
+    method: str,
+    trim: bool,
+    tree: str | None,
+    map_path: str | None,
+    report: str | None,
 ) -> Summary:
     """Release DNA sequences k-anonymously.
 
@@ -46,6 +68,7 @@ def command(
     people = read_people(source)
     with progress("sequences", len(people)) as advance:
         result = release([record.sequence for record in people], k, method, trim, advance)
+    summary = {"k": k, "method": method, **result.summary()}
     with atomic_file(output) as file:  # The release appears last, and only if the rest could be written.
         with gzip.GzipFile("", "wb", 6, file, mtime=0) if output.endswith(".gz") else nullcontext(file) as stream:
             write_fasta(result.records(), cast(BinaryIO, stream))
@@ -57,4 +80,8 @@ def command(
 
             table = pl.DataFrame({"header": [record.header for record in people], "group": result.group_of})
             write_table([table], map_path, _OWNER_ONLY)
-    return {"k": k, "method": method, **result.summary()}
+        if report:
+            from ..topology.web.report import write_report
+
+            write_report(report, "anonymize", Path(output).name, summary | _histograms(result.sequences))
+    return summary

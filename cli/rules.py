@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,10 +12,7 @@ from .common.options import input_file, output_table, report_file
 from .common.summary import Summary, summarised
 from .itemsets import WHOLE, fraction, layout_options, read_input, search_options, threshold_options, write_counted
 
-if TYPE_CHECKING:
-    import polars as pl
-
-_REPORTED_RULES = 500
+_REPORTED_RULES = 100_000
 
 
 @click.command("rules")
@@ -48,6 +45,8 @@ def command(
     FILE is read as by `itemsets`. Give --min-support or --min-count, which count the baskets where the whole rule
     holds. Thresholds are inclusive.
     """
+    import polars as pl
+
     from ..batch.itemsets.plan import find_rules
     from ..batch.itemsets.query import RuleQuery
     from ..batch.itemsets.results.negative import FORMS
@@ -61,12 +60,17 @@ def command(
     forms = Counter(dict.fromkeys(FORMS, 0))
     best: list[pl.DataFrame] = []
 
-    def observed() -> Iterator["pl.DataFrame"]:
+    def keep_best() -> None:
+        best[:] = top([pl.concat(best)], query.sort_by, _REPORTED_RULES)
+
+    def observed() -> Iterator[pl.DataFrame]:
         for batch in result.batches():
             if query.negative:
                 forms.update(dict(batch["form"].value_counts().iter_rows()))
             if report:
-                best[:] = top([*best, batch], query.sort_by, _REPORTED_RULES)
+                best.append(batch)
+                if sum(map(len, best)) > 2 * _REPORTED_RULES:
+                    keep_best()
             yield batch
 
     summary |= {"max_consequent": query.max_consequent, "rules": write_counted(observed(), output, "rules")}
@@ -74,5 +78,8 @@ def command(
     if report:
         from ..topology.web.report import write_report
 
-        write_report(report, "rules", Path(source.name).name, summary | {"top_rules": for_display(best[0])})
+        keep_best()
+        # A page shows three digits, and all seventeen would double its size.
+        shown = for_display(best[0].with_columns(pl.col(pl.Float64).round_sig_figs(7)))
+        write_report(report, "rules", Path(source.name).name, summary | {"sort_by": query.sort_by, "top_rules": shown})
     return summary

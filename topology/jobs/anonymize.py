@@ -83,7 +83,7 @@ class Anonymize(Job[AnonymizeSettings]):
         return self._buffer.changes()
 
     def figures(self) -> dict[str, Any]:
-        return self._buffer.figures()
+        return {"k": self.settings.k} | self._buffer.figures()
 
 
 JOB = Anonymize

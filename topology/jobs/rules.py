@@ -127,7 +127,9 @@ class Rules(Job[RulesSettings]):
         figures = (noise._asdict() if noise else {}) | self._board.figures
         problem = figures.pop("problem", None)
         self.context.problem("window", problem and f"the last window could not be mined: {problem}")
-        return figures
+        if self.settings.window_s and "window_end" in figures:
+            figures |= {f"window_{edge}_at": figures[f"window_{edge}"] / 1000 for edge in ("start", "end")}
+        return figures | {"sort_by": self.settings.sort_by}
 
 
 JOB = Rules

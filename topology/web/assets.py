@@ -11,7 +11,11 @@ from string import Template
 
 STATIC = Path(__file__).with_name("static")
 #: In the order in which a page must load them.
-COMPONENTS = ("dom.js", "charts.js", "panels.js")
+COMPONENTS = (
+    *(f"vendor/{name}.js" for name in ("preact", "preact-hooks", "htm")),
+    *(f"{name}.js" for name in ("words", "parts", "table", "chart", "figures")),
+    *(f"panels/{name}.js" for name in ("served", "learn", "rules", "records", "anonymize", "flow")),
+)
 
 
 def chart_library() -> Path:

@@ -45,7 +45,7 @@ async def _read(request: web.Request) -> dict[str, Any] | list[dict[str, Any]]:
     return records
 
 
-class Questions:
+class AnswerRoutes:
     def __init__(self, jobs: Mapping[str, "Runner"], guarded: bool) -> None:
         self._jobs, self._guarded = jobs, guarded
         self._stand_ins: dict[str, Responder] = {}

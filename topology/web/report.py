@@ -8,13 +8,10 @@ from ...core.files import atomic_file
 from ...formats.output import to_json
 from .assets import COMPONENTS, STATIC, chart_library, digest, page, policy
 
-_CHARTED = ("history", "top_rules", "entity_sizes")
-
 
 def write_report(path: str | Path, kind: str, title: str, figures: Mapping[str, Any]) -> None:
-    """Write the page. docs/dashboard.md lists how each of `figures` is shown."""
-    files = [chart_library()] if any(map(figures.get, _CHARTED)) else []
-    files += [STATIC / name for name in (*COMPONENTS, "report.js")]
+    """Write the page. `kind` names the panels in static/panels/ that show the `figures`."""
+    files = [chart_library(), *(STATIC / name for name in (*COMPONENTS, "report.js"))]
     scripts = [file.read_text(encoding="utf-8") for file in files]
     style = (STATIC / "style.css").read_text(encoding="utf-8")
     # With no "<" left in it, no value can close the element that holds it.

@@ -19,7 +19,7 @@ from ...formats.output import to_json
 from ..config import WebConfig
 from ..monitoring.metrics import JobMetrics
 from .assets import COMPONENTS, STATIC, chart_library, page, policy
-from .questions import Questions
+from .questions import AnswerRoutes
 
 if TYPE_CHECKING:
     from ..runtime.runner import Runner
@@ -70,7 +70,7 @@ def add_pages(
 ) -> None:
     """Serve what `view` gives, and put questions to the `jobs`. Call it before the app starts."""
     allowed = frozenset(host.lower() for host in (*config.allowed_hosts, app.conf.web_host))
-    scripts = {"plotly.min.js": chart_library()} | {name: STATIC / name for name in (*COMPONENTS, "flow.js", "live.js")}
+    scripts = {"plotly.min.js": chart_library()} | {name: STATIC / name for name in (*COMPONENTS, "live.js")}
     files = scripts | {"style.css": STATIC / "style.css"}
     tags = "".join(f'<script src="static/{name}"></script>' for name in scripts)
     index = page("driftmill", '<link rel="stylesheet" href="static/style.css">', tags)
@@ -113,7 +113,7 @@ def add_pages(
     app.web.blueprints = BlueprintManager()  # Faust's own pages are about tables, which we do not use.
     server: web.Application = app.web.web_app  # type: ignore[attr-defined]
     server.middlewares.append(guard)
-    routes: dict[str, Handler] = {"/": dashboard, "/static/{name}": static, "/state": state, "/metrics": metrics}
+    routes: dict[str, Handler] = {"/": dashboard, "/static/{name:.+}": static, "/state": state, "/metrics": metrics}
     routes |= {"/health": probe("healthy"), "/ready": probe("ready")}
     server.add_routes(web.get(path, handler) for path, handler in routes.items())
-    server.router.add_post("/{route:predict|match}/{job}", Questions(jobs, config.token is not None).handle)
+    server.router.add_post("/{route:predict|match}/{job}", AnswerRoutes(jobs, config.token is not None).handle)

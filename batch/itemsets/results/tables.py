@@ -1,5 +1,6 @@
 """Results as the tables users get: ranks become items again, and counts become measures."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,17 +87,17 @@ def with_names(table: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
 
 
 def for_display(rules: pl.DataFrame) -> list[dict[str, Any]]:
-    """Rules as the dashboard and the report show them, with a negated side spelled out."""
+    """Rules as the pages show them, with a negated side spelled out. Infinite conviction is None, as in JSON."""
     rows = rules.to_dicts()
     for row in rows:
         for name, side in zip(("antecedent", "consequent"), row.pop("form", FORMS[0]).split(" => "), strict=True):
-            codes = list(map(str, row[name]))
-            products = row.pop(_NAMED_SIDES[name], codes)
-            items = [
-                code if code == product else f"{product} ({code})"
-                for code, product in zip(codes, products, strict=True)
-            ]
-            negation = f"not {items[0]}" if len(items) == 1 else f"not all of ({', '.join(items)})"
-            row[name] = [negation] if side.startswith("not") else items
-        row["conviction"] = row["conviction"] if np.isfinite(row["conviction"]) else None
+            items = list(map(str, row[name]))
+            if products := row.pop(_NAMED_SIDES[name], None):
+                pairs = zip(items, products, strict=True)
+                items = [code if code == product else f"{product} ({code})" for code, product in pairs]
+            if side.startswith("not"):
+                items = [f"not {items[0]}" if len(items) == 1 else f"not all of ({', '.join(items)})"]
+            row[name] = items
+        if not math.isfinite(row["conviction"]):
+            row["conviction"] = None
     return rows

@@ -16,7 +16,7 @@ from .windows import Closed
 
 _SIDES = ("antecedent", "consequent")
 _IDENTITY = (*_SIDES, "form")
-_SHOWN_RULES = 30
+_SHOWN_RULES = 50
 
 _X_HASH, _Y_HASH = (
     pl.col(side).list.eval(pl.element().cast(pl.String).hash(seed)).list.sum() for seed, side in enumerate(_SIDES)
@@ -89,5 +89,6 @@ class Board:
         rules = best_first(closed.rules, self._measure) if closed.rules.width else closed.rules
         problem = {"problem": closed.problem} if closed.problem else {}
         self.figures |= {f"window_{name}": value for name, value in window.items()} | problem
-        self.figures |= {"rules": rules.height, "top_rules": for_display(rules.head(_SHOWN_RULES))}
+        if not problem:  # "0 rules" would be a finding, and there is none.
+            self.figures |= {"rules": rules.height, "top_rules": for_display(rules.head(_SHOWN_RULES))}
         return {"window": msgspec.json.encode(window | problem), "rules": rules.write_json().encode()}

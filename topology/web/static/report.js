@@ -2,4 +2,14 @@
 "use strict";
 
 const report = JSON.parse(document.getElementById("data").textContent);
-new JobView(document.getElementById("main")).show(report.title, [report.kind], report.figures);
+
+preact.render(
+  html`
+    <header><div class="bar-of-links"><b>driftmill</b></div></header>
+    <main>
+      <h1><span>${report.title}</span>${chip(report.kind)}</h1>
+      <${Figures} kind=${report.kind} figures=${report.figures} />
+    </main>
+  `,
+  document.getElementById("page"),
+);

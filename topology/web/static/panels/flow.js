@@ -21,7 +21,8 @@ function inFlowOrder(edges) {
   return order;
 }
 
-function flowPanel(_, { edges }) {
+function Flow({ edges }) {
+  if (!edges.length) return none("no row has come yet");
   const { width, left, box, height, gap, line } = FLOW;
   const agents = new Map();
   let bottom = 0;
@@ -39,38 +40,30 @@ function flowPanel(_, { edges }) {
       to.at === from.at + 1
         ? `M${left + box / 2} ${from.y + height / 2} V${to.y - height / 2 - 1}`
         : `M${left} ${from.y + 4} C${left - bend} ${from.y + 4} ${left - bend} ${to.y - 4} ${left - 1} ${to.y - 4}`;
-    return svg("path", { d, class: edge.rate > 0 ? "edge busy" : "edge", "marker-end": "url(#tip)" });
+    return html`<path d=${d} class=${edge.rate > 0 ? "edge busy" : "edge"} marker-end="url(#tip)" />`;
   }
 
   function agent({ name, inputs, y }) {
     const label = (edge, at) => {
       const place = { x: left + box + 12, y: y + (2.3 * (at - (inputs.length - 1) / 2) - 0.5) * line };
       const rate = edge.rate == null ? "–" : compact(Math.round(10 * edge.rate) / 10);
-      return [
-        svg("text", { ...place, class: "rate" }, `${rate} rows/s · ${compact(edge.waiting)} waiting`),
-        svg("text", { ...place, dy: line - 1, class: "origin" }, `${compact(edge.rows)} from ${edge.from}`),
-      ];
+      return html`
+        <text ...${place} class="rate">${`${rate} rows/s · ${compact(edge.waiting)} waiting`}</text>
+        <text ...${place} dy=${line - 1} class="origin">${`${compact(edge.rows)} from ${edge.from}`}</text>
+      `;
     };
     const fit = name.length > 16 ? { textLength: box - 8, lengthAdjust: "spacingAndGlyphs" } : {};
-    return svg(
-      "g",
-      {},
-      svg("rect", { x: left, y: y - height / 2, width: box, height, rx: 6 }),
-      svg("text", { x: left + box / 2, y, class: "agent", ...fit }, name),
-      inputs.map(label),
-    );
+    return html`<g key=${name}>
+      <rect x=${left} y=${y - height / 2} width=${box} height=${height} rx="6" />
+      <text x=${left + box / 2} y=${y} class="agent" ...${fit}>${name}</text>
+      ${inputs.map(label)}
+    </g>`;
   }
 
-  const tip = svg(
-    "marker",
-    { id: "tip", viewBox: "0 0 6 6", refX: 5, refY: 3, markerWidth: 4.5, markerHeight: 4.5, orient: "auto" },
-    svg("path", { d: "M0 0 6 3 0 6z" }),
-  );
-  return svg(
-    "svg",
-    { class: "flow", viewBox: `0 0 ${width} ${bottom}` },
-    tip,
-    edges.map(arrow),
-    [...agents.values()].map(agent),
-  );
+  return html`<svg class="flow" viewBox="0 0 ${width} ${bottom}">
+    <marker id="tip" viewBox="0 0 6 6" refX="5" refY="3" markerWidth="4.5" markerHeight="4.5" orient="auto">
+      <path d="M0 0 6 3 0 6z" />
+    </marker>
+    ${edges.map(arrow)}${[...agents.values()].map(agent)}
+  </svg>`;
 }
