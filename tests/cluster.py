@@ -258,7 +258,7 @@ class Cluster:
 
         def checked():
             for worker in self.workers:
-                assert not worker.expected_to_run or worker.process.poll() is None, worker.log
+                assert not worker.expected_to_run or worker.process.poll() is None, (worker.process, worker.log)
             with suppress(redis.ConnectionError):
                 return condition()
 

@@ -159,7 +159,11 @@ class JobConfig:
     def may_change(self, name: str) -> bool:
         """Whether the saved state holds whatever this setting is."""
         tunable = (*_INPUT_SETTINGS, *self.job_class.tunable)
-        return name in tunable or name.startswith(tuple(table for table in tunable if table.endswith(".")))
+        return (
+            name in tunable
+            or name.endswith(".record")
+            or name.startswith(tuple(table for table in tunable if table.endswith(".")))
+        )
 
 
 def _settings(table: msgspec.Struct, prefix: str) -> Iterator[tuple[str, Any, Any]]:
