@@ -84,7 +84,7 @@ def command(
         raise click.UsageError("give either --delay or --label-time")
     if probabilities and not output:
         raise click.UsageError("--probabilities needs -o")
-    from ..models.evaluation.replay.lesson import LabelDelay, Lesson
+    from ..models.evaluation.replay.lesson import FileLesson, LabelDelay
     from ..models.evaluation.replay.summary import Findings
     from ..models.serving.registry import write_model
     from ..models.settings import LearnerSettings
@@ -94,7 +94,7 @@ def command(
     late = None if delay is None else LabelDelay.parse(delay)
     late = late if label_time is None else LabelDelay(column=label_time)
     with compilation_notice(say), progress("rows") as count:
-        lesson = Lesson(
+        lesson = FileLesson(
             source, label, settings, late, writes=bool(output), probabilities=probabilities, charted=bool(report)
         )
         if draw and lesson.settings.task == "regression":

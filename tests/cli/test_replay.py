@@ -96,6 +96,16 @@ def test_drifts_are_the_files_rows_and_the_report_covers_it_all(cli, tmp_path):
     assert summary["served"]["log_loss"] < 0.6 * summary["served"]["constant"]["log_loss"]
 
 
+def test_only_recurring_ids_are_suggested_as_keys(cli):
+    rows = "".join(f"u{n % 60},{n % 70},{n % 70},{n % 80} kg,{n % 90}m 5s,r{n},{n % 2}\n" for n in range(300))
+    summary = cli("learn", "-", "--label", "y", stdin="who,shop_id,age,weight,wait,receipt,y\n" + rows)
+    assert summary["suggested_keys"] == ["who", "shop_id"]
+
+
+def test_a_file_with_nothing_but_labels_gets_their_shares(cli):
+    assert cli("learn", "-", "--label", "y", stdin="y\n" + "a\na\nb\n" * 200)["served"]["accuracy"] > 0.6
+
+
 def test_a_label_with_fractions_is_a_number_with_an_interval(cli):
     rng = np.random.default_rng(0)
     table = pl.DataFrame({"x": rng.random(5000)}).with_columns(y=10 * pl.col("x") + rng.normal(size=5000))
@@ -153,6 +163,7 @@ def test_a_file_sorted_by_its_label_gives_a_model_of_all_of_it(cli, monkeypatch,
         ("t,y\n2024-01-05,a\n,a\nsoon,b\n", ("--time", "t"), "row 3, column 't': 'soon' is no date or time"),
         ("t,y\n01/02/2024,a\n", ("--time", "t"), "--day-first or --month-first"),
         ("t,y\n45678.25,a\n45679.5,b\n", ("--time", "t"), "a spreadsheet's day numbers"),
+        ("t,u,y\n2025-01-20,45678.25,a\n", ("--label-time", "u"), "most times in 'u' are before their events"),
         ("x,w,y\n1,1,a\n1,-2,b\n", ("--weight", "w"), "row 2: the weight"),
     ],
 )

@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 import polars as pl
 
-from ....formats.values.cells import as_number, as_text
-from ....formats.values.times import written_moment
+from ....formats.values.cells import as_text
+from ....formats.values.times import duration_of, written_moment
+from ...features.cells import ANY_UNIT, amount_of
 
 _SAMPLED_ROWS = 20_000
 _SAMPLED_CELLS = 20
@@ -25,15 +26,17 @@ def holds_times(column: pl.Series) -> bool:
     return bool(texts) and all(written_moment(text, True) for text in texts)
 
 
+def _is_amount_or_words(text: str) -> bool:
+    return text.count(" ") > 1 or amount_of(text, ANY_UNIT) is not None or duration_of(text) is not None
+
+
 def _looks_like_a_key(column: pl.Series) -> bool:
     """It has many values, which recur. Numbers are ids only if their column's name says so."""
     if column.dtype != pl.String and not column.dtype.is_integer():
         return False
     column = column.drop_nulls()
-    first = as_text(column[:_SAMPLED_CELLS]).drop_nulls()
-    if not _ID_NAME.search(column.name) and (
-        as_number(first).count() > len(first) / 2 or first.str.contains(" .* ").any()
-    ):
+    texts = as_text(column[:_SAMPLED_CELLS]).drop_nulls().to_list()
+    if not _ID_NAME.search(column.name) and 2 * sum(map(_is_amount_or_words, texts)) > len(texts):
         return False
     return not holds_times(column) and _FEWEST_KEYS <= column.n_unique() <= 0.9 * len(column)
 

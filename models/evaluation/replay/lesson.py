@@ -51,7 +51,7 @@ class LabelDelay(NamedTuple):
         return self.seconds is not None or self.column is not None
 
 
-class Lesson:
+class FileLesson:
     """`writes` keeps the rows for `written`, and `charted` the points for a report."""
 
     def __init__(
@@ -131,7 +131,7 @@ class Lesson:
         for batch, serve_from in ((each, 0) for each in batches) if self.serves_all else _with_last_part(batches):
             labels = pl.DataFrame(self._labels(batch))
             table = batch.table.drop(self._withheld, strict=False)
-            table = table if table.width else pl.DataFrame(height=len(labels))
+            table = table if table.width else labels.select(pl.repeat(None, pl.len()))  # To keep its rows.
             if self._sorted:
                 self._sorted.add(table, labels)
             table, arrived = self._waiting.take(table, labels, batch.places, batch.times, *self._moments(batch))
@@ -163,6 +163,8 @@ class Lesson:
             return moments, moments + (delay.seconds or 0)
         # A label without a time comes after all events, since any earlier guess might leak it.
         due, unlabelled = self.file.seconds(batch, delay.column), as_text(cells_of(batch.table, self.label)).is_null()
+        if 2 * np.count_nonzero(due < moments) > np.count_nonzero(~np.isnan(due)):
+            raise self.file.source.error(f"most times in {delay.column!r} are before their events, so no label's")
         return moments, np.where(unlabelled.to_numpy(), moments, np.where(np.isnan(due), np.inf, due))
 
     def final_model(self) -> "Model":

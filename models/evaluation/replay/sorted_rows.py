@@ -38,7 +38,7 @@ class SortedRows:
             return None
         table, labels = map(join_batches, zip(*self._sample, strict=True))
         order = np.random.default_rng(seed).permutation(len(labels))
-        return (table[order], labels[order]) if table.width else None
+        return table[order], labels[order]
 
     def _stays_sorted(self, labels: pl.Series) -> bool:
         cells = (

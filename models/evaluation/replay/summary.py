@@ -8,7 +8,7 @@ import msgspec
 
 from ...features.history import History
 from ...settings import LearnerSettings
-from .lesson import Lesson
+from .lesson import FileLesson
 
 if TYPE_CHECKING:
     from ...serving.model import Model
@@ -20,7 +20,7 @@ _LEADING = ("log_loss", "auc", "average_precision", "calibration_error", "accura
 
 
 class Findings:
-    def __init__(self, lesson: Lesson, model: "Model") -> None:
+    def __init__(self, lesson: FileLesson, model: "Model") -> None:
         self._lesson, self._model = lesson, model
         self._drifts = lesson.replay.learner.tree.drain_drifts()
         self._served = {"served": lesson.replay.served.recent.figures()}

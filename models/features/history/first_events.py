@@ -74,7 +74,7 @@ def _amounts(columns: Mapping[str, Array]) -> tuple[str, ...]:
     spreads = {}
     for name, values in columns.items():
         known = values[np.isfinite(values)]
-        if len(np.unique(known)) > 3 and not (np.diff(known) >= 0).all():
+        if len(np.unique(known)) > 3 and np.mean(np.diff(known) < 0) > np.mean(np.diff(known) > 0) / 10:
             low, high = np.quantile(abs(known), [0.1, 0.9])
             spreads[name] = (high - low) / (high + low or 1)
     chosen = sorted(sorted(spreads), key=spreads.__getitem__, reverse=True)[:MAX_AMOUNTS]
