@@ -2,11 +2,11 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, wait
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from ....core.errors import DriftmillError
@@ -14,6 +14,8 @@ from ...config import KafkaConfig
 from ..protocols import Offsets
 from . import clients
 from .logins import oidc_token
+
+T = TypeVar("T")
 
 _TIMEOUT_S = 4
 _DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
@@ -33,6 +35,7 @@ class KafkaAdmin:
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
         self._errors: deque[KafkaError] = deque(maxlen=20)
+        self._consumers: dict[str, Any] = {}
         self.client: Any = clients.client(AdminClient, config, {"error_cb": self._errors.append})
 
     def _settle(self, replies: Mapping[Any, Future[Any]], what: str, *allowed: int) -> dict[Any, Any]:
@@ -116,21 +119,30 @@ class KafkaAdmin:
             offsets[topic][index] = info.offset if info.offset >= 0 else ends[topic].get(index, 0)
         return offsets
 
-    def committed(self, group: str) -> Offsets:
-        request = [ConsumerGroupTopicPartitions(group)]
-        replies = self.client.list_consumer_group_offsets(request, request_timeout=_TIMEOUT_S)
+    def _as_consumer(self, job: str, call: Callable[[Any], T], *allowed: int) -> T | None:
+        """librdkafka's admin calls for a group's offsets crash the process while its coordinator is starting."""
+        if job not in self._consumers:
+            self._consumers[job] = clients.consumer(self._config, job, {})
+        try:
+            self._consumers[job].poll(0)
+            return call(self._consumers[job])
+        except KafkaException as failure:
+            if failure.args[0].code() in allowed:
+                return None
+            raise self._explain(failure.args[0], f"use the group {self._config.group(job)}") from failure
+
+    def committed(self, job: str, partitions: Offsets) -> Offsets:
+        """The offsets of the job's group, for those of the partitions that have one."""
         offsets: Offsets = {}
-        for place in self._settle(replies, "use the group {}")[group].topic_partitions:
+        for place in self._as_consumer(job, lambda it: it.committed(_places(partitions), timeout=_TIMEOUT_S)) or ():
             if place.offset >= 0:
                 offsets.setdefault(place.topic, {})[place.partition] = place.offset
         return offsets
 
-    def seed_group(self, group: str, offsets: Offsets) -> None:
-        """Set where a new group starts. If it has members by now, the first of them has done so."""
-        places = [TopicPartition(topic, *place) for topic in offsets for place in offsets[topic].items()]
-        request = [ConsumerGroupTopicPartitions(group, places)]
-        replies = self.client.alter_consumer_group_offsets(request, request_timeout=_TIMEOUT_S)
-        self._settle(replies, "use the group {}", KafkaError.UNKNOWN_MEMBER_ID)
+    def seed_group(self, job: str, offsets: Offsets) -> None:
+        """Set where a job's new group starts. If it has members by now, the first of them has done so."""
+        places = _places(offsets)
+        self._as_consumer(job, lambda it: it.commit(offsets=places, asynchronous=False), KafkaError.UNKNOWN_MEMBER_ID)
 
     def delete_group(self, group: str) -> None:
         """Forget a consumer group's offsets."""
@@ -153,6 +165,10 @@ class KafkaAdmin:
         replies = {group: self.client.describe_consumer_groups([group], **options)[group] for group in groups}
         found = self._settle(replies, "use the group {}", KafkaError.GROUP_ID_NOT_FOUND, *_DENIED, *_COORDINATOR_STARTS)
         return {name: _rights(group) for name, group in found.items()}
+
+
+def _places(offsets: Offsets) -> list[TopicPartition]:
+    return [TopicPartition(topic, *place) for topic in offsets for place in offsets[topic].items()]
 
 
 def _rights(found: Any) -> set[str] | None:

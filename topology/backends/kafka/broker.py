@@ -40,7 +40,7 @@ def job_topics(job: JobConfig) -> dict[str, dict[str, Any]]:
 class KafkaBroker:
     def __init__(self, config: KafkaConfig, job: JobConfig, health: Health) -> None:
         self._config, self._job, self._health = config, job, health
-        self._topics, self._group = list(job.inputs.values()), config.group(job.name)
+        self._topics = list(job.inputs.values())
         self._sender = Sender(config, health)
 
     @cached_property
@@ -69,16 +69,16 @@ class KafkaBroker:
 
         def find() -> Offsets:
             offsets = self._admin.offsets(self._topics, "latest" if settings.start_ms is None else settings.start_ms)
-            if not self._job.job_class.stateful and self._admin.committed(self._group).keys().isdisjoint(offsets):
-                self._admin.seed_group(self._group, offsets)
+            if not self._job.job_class.stateful and not self._admin.committed(self._job.name, offsets):
+                self._admin.seed_group(self._job.name, offsets)
             return offsets
 
         return await self._patiently(find)
 
     async def lag(self, offsets: Offsets) -> int | None:
         def measure() -> int:
-            done = offsets if self._job.job_class.stateful else self._admin.committed(self._group)
             starts, ends = self._admin.offsets(self._topics, "earliest"), self._admin.offsets(self._topics, "latest")
+            done = offsets if self._job.job_class.stateful else self._admin.committed(self._job.name, ends)
             return sum(
                 max(ends[topic][partition] - max(start, done.get(topic, {}).get(partition, 0)), 0)
                 for topic in starts
