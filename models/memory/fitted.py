@@ -19,7 +19,7 @@ from .long_window import only_grown
 from .net import Trainee
 from .stale import Faith, Stale
 
-_NEVER_SEEN = -20.0  # The vote, in earlier answers, on a class that came later.
+_NEVER_SEEN = -7.0  # The vote, in earlier answers, on a class that came later.
 
 
 class _Packable(msgspec.Struct, frozen=True):

@@ -28,7 +28,7 @@ class _Pace(NamedTuple):
     net: float
 
 
-_FOR_CLASSES, _FOR_NUMBERS = _Pace(growth=0.3, net=0.9), _Pace(growth=0.1, net=4)
+_FOR_CLASSES, _FOR_NUMBERS = _Pace(growth=0.3, net=0.6), _Pace(growth=0.1, net=4)
 _HURRIED_GROWTH = 0.1  # While there is a column or a class that the members do not know.
 _MOST_REGRET = 150  # In rows' worth of loss: by so much the model from before a break must lead, to undo the cut.
 _LAST_ROWS = 2000  # A new net ends its training on so many, in order.
@@ -202,10 +202,8 @@ class _Fit:
         return Blend(self._shares(examples), weights, boosted, trainee.net, centre, spread, interval), trainee
 
     def _answers(self, past: Past, examples: Examples) -> Stale:
-        """Rows of a class that the members had not met say nothing about whom to trust."""
         blend, scorer, scores = past.blend, BlendScorer(past.blend), None
         if past.tree:
-            examples = examples[examples.labels < len(past.tree.classes)]
             said = np.zeros((len(examples), self._classes), np.float32)
             known = len(past.tree.classes)
             said[:, :known] = build_scorer(past.tree).probabilities(taken(examples.values, past.tree_columns), known)
