@@ -31,7 +31,7 @@ from .tree.learner import Detector, Learner
 
 FIT_EVERY = 500
 _YOUNG = 1000  # Up to so many rows, every fit starts from nothing. So of a batch's fits only the last is needed.
-_EARLY_FITS = sorted({int(1.1**power) for power in range(73)} | {_YOUNG})
+_EARLY_FITS = sorted({int(1.25**power) for power in range(31)} | {_YOUNG})
 _FEWEST_ROWS = 20  # Until then the tree answers alone.
 _FITTED_TAIL = 20_000  # Of a batch. Fits before that would be forgotten by its end.
 _WINDOW_SHARE = 1 / 8  # Of the memory cap.

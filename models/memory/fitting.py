@@ -188,7 +188,7 @@ class _Fit:
         if not self._classes:
             return np.array([np.average(examples.labels, weights=examples.weights)])
         totals = np.bincount(examples.labels.astype(np.intp), examples.weights, self._classes)
-        totals += 0.5 * examples.weights.min()
+        totals += max(0.5 * examples.weights.min(), 1e-12 * totals.sum())
         return totals / totals.sum()
 
     def _members(self, examples: Examples) -> tuple[Blend, net.Trainee]:

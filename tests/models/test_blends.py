@@ -41,7 +41,8 @@ def trained(model, frame, labels):
 
 
 @pytest.mark.parametrize("model", [Classifier(), Regressor()], ids=str)
-def test_rivers_checks(data, model):
+def test_rivers_checks(monkeypatch, model):
+    monkeypatch.setattr("driftmill.models.learner._EARLY_FITS", [1, 30, 1000])  # The checks learn dozens of streams.
     checks.check_estimator(model)
 
 
