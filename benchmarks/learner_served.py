@@ -27,7 +27,7 @@ STREAMS = {
     "real": "adult mammography crashes lecturers diamond_cut elec2 weather airlines_2007 covtype_20k",
     "drifting": "hyperplane_100k agrawal_abrupt_100k sea_abrupt_100k",
     "numbers": "bikes beijing vic_elec",
-    "unseen": "gas_sensor spam_500 outdoor flights",  # The defaults were chosen without these.
+    "unseen": "spam_500 outdoor gas_sensor",  # The defaults were chosen without these.
 }
 _CAREFUL = {"num_leaves": 12, "learning_rate": 0.07, "reg_lambda": 10}
 RECIPES = {"plain": (50_000, {"reg_lambda": 1}), "small": (50_000, _CAREFUL), "short": (5000, _CAREFUL)}
@@ -36,7 +36,7 @@ RECIPES = {"plain": (50_000, {"reg_lambda": 1}), "small": (50_000, _CAREFUL), "s
 def load(name):
     """The inputs, and the labels as class indices or as floats."""
     path = next(DATA.glob(f"*/{name}.csv.gz"))
-    table = pd.read_csv(path).drop(columns="label_time", errors="ignore").rename(columns={"late": "label"})
+    table = pd.read_csv(path)
     labels = table.pop("label")
     return table, labels.to_numpy(float) if path.parent.name == "targets" else labels.factorize()[0]
 

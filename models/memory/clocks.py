@@ -9,7 +9,7 @@ from .examples import Examples
 
 _SAMPLED = 200
 # A part of a date is learned from once the window spans so many days. Before that it only names single days.
-_FEWEST_DAYS = {"hour": 1, "weekday": 10, "day": 360, "month": 400}
+_FEWEST_DAYS = {"hour": 1, "weekday": 10, "day": 360, "month": 100}
 
 
 def clocks(examples: Examples, encoder: Encoder) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ NUMBER_PRIOR = np.array([0, 0, 0.5, 0.5])
 _RIDGE, _NUMBER_RIDGE = 30.0, 1000.0
 _FIRST_FAITH, _FAITH_RIDGE = 0.9, 10.0
 _FEWEST, _MOST = 6000, 16_000  # Answers that are kept. They fade over a third of that.
-_TAIL = 0.095  # A little under a tenth, since the next errors are not quite like the last.
+_TAIL = 0.088  # A little under a tenth, since the next errors are not quite like the last.
 _MOST_VOTES = 200_000  # Answers times classes
 _RARE_ANSWERS = 300  # More than the fewest are kept if it takes more to hold so many outside the commonest class.
 _LOWEST = np.array([-1.0, 0, 0, 0])
@@ -183,7 +183,7 @@ def number_weights(stale: Stale, counts: Array) -> Array:
 
 def interval(predictions: Array, labels: Array) -> Interval:
     """The errors' outer tenths, in a few bands of the prediction, since errors are often larger for larger numbers."""
-    order = np.argsort(predictions, kind="stable")
+    order = np.argsort(predictions)
     bands = np.array_split(order, np.clip(len(order) // _ANSWERS_PER_BAND, 1, 6))
     errors = [np.sort(labels[band] - predictions[band]) for band in bands]
     below, above = ([each[int(share * len(each))] for each in errors] for share in (_TAIL, 1 - _TAIL))
