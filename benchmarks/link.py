@@ -1,17 +1,22 @@
-"""Linking two tables: `python -m benchmarks.link [quality held_out scale weights]`."""
+"""Linking two tables, and a steward's answers: `python -m benchmarks.link [quality held_out scale review weights]`."""
 
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from benchmarks import records
 from benchmarks.harness import DRIFTMILL, print_table, process_cost
-from benchmarks.link_tasks import FITTED, HELD_OUT, dealt, disguised, overlapping
+from benchmarks.link_tasks import FITTED, HELD_OUT, dealt, disguised, overlapping, read
+from driftmill.batch.dedup.api import resolve
 from driftmill.batch.dedup.linking.api import Linkage
 from driftmill.batch.dedup.linking.signs import link_signs
 from driftmill.batch.dedup.steward.regression import newton_step, sigmoid
+
+REVIEWED = "abt_buy", "amazon_google", "cddb", "affiliations", "sigmod22_notebooks"
+REVIEWED_LATER = "cora", "chicago_childcare", "dblp_acm", "musicbrainz_20k", "historical_50k"
 
 
 def linked(left, right, **options):
@@ -52,7 +57,7 @@ def held_out():
 
 
 def scale():
-    """The whole command on one core."""
+    """The whole command on one core, after a small run that compiles its kernels."""
     with tempfile.TemporaryDirectory() as folder:
         left_path, right_path, out = (str(Path(folder) / name) for name in ("left.csv", "right.csv", "out.parquet"))
 
@@ -61,10 +66,56 @@ def scale():
             left.drop("entity").write_csv(left_path)
             disguised(right).write_csv(right_path)
             cost = process_cost(DRIFTMILL, "link", left_path, right_path, "-o", out)
-            right_ones = are_right(records.pl.read_parquet(out)[:, :2].to_numpy(), left, right)
-            return left.height, cost, f"{2 * right_ones.sum() / (len(right_ones) + true_links(left, right)):.4f}"
+            right_ones = are_right(pl.read_parquet(out)[:, :2].to_numpy(), left, right)
+            return (
+                left.height,
+                cost.cpu_s,
+                cost.peak_mb,
+                f"{2 * right_ones.sum() / (len(right_ones) + true_links(left, right)):.4f}",
+            )
 
-        print_table(("Rows a side", "Cost", "F1"), map(row, (50_000, 500_000)))
+        print_table(("Rows a side", "CPU s", "Peak MB", "F1"), list(map(row, (2000, 50_000, 500_000)))[1:])
+
+
+def answered(sheet, left, right):
+    return sheet.with_columns(match=are_right(sheet.select("left_row", "right_row").to_numpy(), left, right))
+
+
+def error_on_other_pairs(found, truth, asked):
+    """1 - F1 over all pairs of rows but those that were `asked`."""
+    labels = {"found": found.entity_ids, "true": truth}
+    both, claimed, true = (
+        pl.DataFrame({name: labels[name] for name in names})
+        .group_by(pl.all())
+        .len()
+        .select((pl.col("len") * (pl.col("len") - 1)).sum() // 2)
+        .item()
+        - np.all([np.equal(*labels[name].to_numpy()[asked].T) for name in names], axis=0).sum()
+        for names in (("found", "true"), ("found",), ("true",))
+    )
+    return 1 - 2 * both / (claimed + true)
+
+
+def review(groups=(REVIEWED, REVIEWED_LATER)):
+    """What 200 answers, simulated from the truth, do to dedupe's error on the other pairs."""
+
+    def errors(name):
+        table = read(name)
+        before = resolve(table, ignore="entity")
+        sheet = answered(before.review(200), table, table)
+        asked = sheet.select("left_row", "right_row").to_numpy()
+        return [
+            error_on_other_pairs(found, table["entity"], asked)
+            for found in (before, resolve(table, ignore="entity", labels=sheet))
+        ]
+
+    for names in groups:
+        found = {name: errors(name) for name in names}
+        found["mean"] = np.mean(list(found.values()), axis=0).tolist()
+        rows = (
+            (name, before, after, f"{1 - after / max(before, 1e-9):.0%}") for name, (before, after) in found.items()
+        )
+        print_table(("Table", "1 - F1", "After 200 answers", "Removed"), rows)
 
 
 def weights():
@@ -87,5 +138,5 @@ def weights():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("quality", "held_out", "scale"):
+    for part in sys.argv[1:] or ("quality", "held_out", "scale", "review"):
         globals()[part]()

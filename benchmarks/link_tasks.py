@@ -74,7 +74,6 @@ HELD_OUT = {
     "cddb": lambda: dealt(read("cddb")),
     "cora": lambda: dealt(read("cora")),
     "sigmod22_notebooks": lambda: dealt(read("sigmod22_notebooks")),
-    "people_100k": lambda: dealt(read("people_100k")),
     "chinese": lambda: dealt(records.chinese(6000)),
     "citations": lambda: dealt(records.citations(6000)),
     "offers": lambda: dealt(records.offers(4000)),

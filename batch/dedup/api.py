@@ -19,9 +19,8 @@ from .linking.stacked import unstack
 from .matcher import NO_PAIRS, Matcher, plan_for
 from .options import Options
 from .resolution import CONFIDENCE, ENTITY_ID, Resolution
-from .steward.learning import corrected
 from .steward.sheet import read_answers
-from .steward.ties import Scored
+from .steward.ties import ScoredPairs
 
 Method = Literal["tokens", "kcg", "snm"]
 
@@ -87,11 +86,19 @@ def resolve(
     if searched and method != "tokens":
         entity = resolve_by_paper(matcher, text, method, groups, window or DEFAULT_WINDOW)
         return Resolution(frame, read, entity, matcher, None, answers)
-    del text
+    if not len(answers.pairs):
+        text = text.clear()  # Nothing more reads it.
     pairs = TokenIndex(matcher.records).new_pairs() if searched else NO_PAIRS
-    scored = Scored(pairs, matcher.fit(pairs) if searched else np.zeros(0, np.float32))
+    scored = ScoredPairs(pairs, matcher.fit(pairs) if searched else np.zeros(0, np.float32))
     if len(answers.pairs):
-        scored = corrected(matcher, scored, answers)
+        from .steward.learning import corrected  # Its libraries and kernels take time to load.
+
+        scored = corrected(
+            matcher,
+            text.select(pl.selectors.by_name(dict.fromkeys(field.name for field in matcher.fields))),
+            scored,
+            answers,
+        )
     together, apart = answers.pairs[answers.same], answers.pairs[~answers.same]
     entity = matcher.cluster(scored.pairs, scored.bits - matcher.threshold_bits, together=together, apart=apart)
     return Resolution(frame, read, entity, matcher, scored, answers)

@@ -16,9 +16,9 @@ from .scoring.compare import LEVELS
 from .scoring.odds import CERTAIN
 from .steward.merging import merge_rows
 from .steward.previous import kept_ids
-from .steward.sheet import Answers, review_sheet
+from .steward.sheet import PairAnswers, review_sheet
 from .steward.showing import evidence_of, shown_entity, telling_first
-from .steward.ties import Scored, Ties, chances, pair_keys, ruled_pairs
+from .steward.ties import ScoredPairs, Ties, chances, pair_keys, ruled_pairs
 
 ENTITY_ID, CONFIDENCE = "entity_id", "confidence"
 
@@ -55,8 +55,8 @@ class Resolution:
         read: Unstacked,
         entity: Array,
         matcher: Matcher,
-        candidates: Scored | None,
-        answers: Answers,
+        candidates: ScoredPairs | None,
+        answers: PairAnswers,
     ) -> None:
         """`candidates` are None for the methods that learn nothing."""
         self.table, self.answers, self._matcher, self._candidates = table, answers, matcher, candidates
@@ -101,7 +101,7 @@ class Resolution:
 
     @cached_property
     def _ties(self) -> Ties:
-        scored = self._candidates or Scored(self.answers.pairs, np.zeros(0, np.float32))
+        scored = self._candidates or ScoredPairs(self.answers.pairs, np.zeros(0, np.float32))
         return Ties(self._matcher, scored, self._first_rows)
 
     def confidence(self) -> pl.Series:

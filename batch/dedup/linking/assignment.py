@@ -15,19 +15,19 @@ from ..steward.regression import newton_step, sigmoid
 from .candidates import Candidates
 from .signs import CELL_SIGNS, RELATIVES, WEIGHTS, link_signs
 
-_ROUNDS, _SWEEPS = 20, 3
+_ROUNDS, _SWEEPS = 28, 3
 _FITTED_PAIRS = 40_000
-_RIDGE = 10.0
+_RIDGE = 7.0
 # How freely each part of the model moves: the constant, the factor on the starting odds, and a cell's signs.
 _FREE_CONSTANT, _FREE_FACTOR, _FREE_CELLS = 10.0, 0.5, 2.0
 # Calling every near miss a link explains the tables as well as the truth does. A toll on each link, in nats, breaks
 # that tie. It falls as more rows prove to have partners, but not for members of one household.
 _TOLL, _TOLL_OF_RELATIVES = 0.45, 2.0
-_MOST_LINKED = 0.93  # The share of rows that the prior may expect to have a partner.
+_PLAIN_NATS, _RARE_CODE = 3.0, 0.25  # A plain match that shares a rare code, such as a model number, pays none.
+_FIRST_LINKED, _MOST_LINKED = 0.65, 0.93  # The share of rows that are expected to have a partner.
 _ANSWER_NATS, _ANSWER_WORTH = 25.0, 5.0
 _DOUBTFUL = 0.02
-_PRIOR_ROWS = 4
-_PLAIN_NATS, _RARE_CODE = 3.0, 0.4
+_PRIOR_ROWS = 4  # A handful of rows cannot show that most have a partner.
 
 
 class _Beliefs(NamedTuple):
@@ -74,7 +74,7 @@ def _shares(pairs: _Rivalry, heights: Array, single: tuple[bool, bool]) -> Array
     )
 
     beliefs = _Beliefs(np.empty(len(groups)), np.ones((2, len(groups))), np.zeros(heights.max()))
-    limits, linked = heights[list(single)], 0.5
+    limits, linked = heights[list(single)], _FIRST_LINKED
     change = np.zeros(design.shape[1], np.float32)
     change[0] = np.log(linked) / _FREE_CONSTANT
     for _ in range(_ROUNDS):
@@ -94,6 +94,20 @@ def _shares(pairs: _Rivalry, heights: Array, single: tuple[bool, bool]) -> Array
         shares: Array = beliefs.odds / (beliefs.odds + beliefs.rivals[0] * beliefs.rivals[1])
         linked = min((shares.sum() + 1) / (limits.min() + _PRIOR_ROWS), _MOST_LINKED)
         change += newton_step(design, shares[fitted], sigmoid(nats[fitted]), worth, _RIDGE, change)
+    return shares
+
+
+def _shares_of_groups(rows: _Rivalry, copies: list[Array], single: tuple[bool, bool]) -> Array:
+    """As `_shares`, when the best pair of rows stands for all between their two groups of copies."""
+    groups = np.column_stack([copies[side][rows.groups[:, side]] for side in range(2)]).astype(np.int32)
+    odds = rows.start + _ANSWER_NATS * rows.answers * (2 + rows.answers)
+    ranked = pl.DataFrame({"key": groups @ np.array([1 << 32, 1]), "odds": odds}).with_row_index("at")
+    leader = ranked.select(pl.col("at").max_by("odds").over("key")).to_series().to_numpy()
+    at = np.flatnonzero(leader == np.arange(len(leader)))
+    leaders = _Rivalry(
+        groups[at], rows.signs[at], rows.start[at], [cells[at] for cells in rows.cells], rows.answers[at]
+    )
+    shares: Array = _shares(leaders, np.array([side.max() + 1 for side in copies]), single)[at.searchsorted(leader)]
     return shares
 
 
@@ -124,22 +138,18 @@ def assign(found: Candidates, single: tuple[bool, bool], answers: Array) -> tupl
     sides = zip((found.compared.left, found.compared.right), found.used, strict=True)
     cells = [np.ascontiguousarray(side.cells[:, column]) for side, used in sides for column in np.flatnonzero(used)]
     heights = np.array([len(copies) for copies in found.groups])
-    chances = _shares(_Rivalry(found.pairs, signs, start, cells, answers), heights, single)
+    rivalry = _Rivalry(found.pairs, signs, start, cells, answers)
+    chances = _shares(rivalry, heights, single)
     merits = chances + sigmoid(start / _ANSWER_NATS) / 10 + 2 * answers
 
     # Which of two copies is linked is a toss-up, but either link is right. So groups of copies are linked as well.
-    if (counts := np.array([copies.max() + 1 for copies in found.groups])).sum() < heights.sum():
-        groups = np.column_stack([copies[found.pairs[:, side]] for side, copies in enumerate(found.groups)]).astype(
-            np.int32
-        )
-        ranked = pl.DataFrame(
-            {"key": groups @ np.array([1 << 32, 1]), "odds": start + _ANSWER_NATS * answers * (2 + answers)}
-        )
-        leader = ranked.with_row_index("at").select(pl.col("at").max_by("odds").over("key")).to_series().to_numpy()
-        leaders = np.flatnonzero(leader == np.arange(len(leader)))
-        rivalry = _Rivalry(
-            groups[leaders], signs[leaders], start[leaders], [column[leaders] for column in cells], answers[leaders]
-        )
-        chances = np.maximum(chances, _shares(rivalry, counts, single)[leaders.searchsorted(leader)])
+    if any(copies.max() + 1 < len(copies) for copies in found.groups):
+        as_groups = _shares_of_groups(rivalry, found.groups, single)
+        chances = np.maximum(chances, as_groups)
+        for side in np.flatnonzero(single):  # A spare copy, whose partner is taken, must not settle for a relative.
+            best = np.full(heights[side], -np.inf, np.float32)
+            np.maximum.at(best, found.pairs[as_groups > 0.5, side], start[as_groups > 0.5])
+            best[np.bincount(found.groups[side])[found.groups[side]] == 1] = -np.inf
+            chances[start < np.minimum(best[found.pairs[:, side]] - _PLAIN_NATS, _PLAIN_NATS)] = 0
     chances = np.where(answers, answers > 0, chances)
     return chances, _chosen(found.pairs, merits + chances, chances > _DOUBTFUL, single) | (answers > 0)

@@ -53,6 +53,18 @@ def _copies(table: pl.DataFrame, seen: Neighbours) -> Array:
     return np.arange(table.height)
 
 
+def _as_paired(
+    table: pl.DataFrame, fields: Sequence[Sequence[Field]], pairing: Pairing, used: Array, side: int
+) -> pl.DataFrame:
+    """The columns in use, each under its own header and its partner's, since either may tell what it holds."""
+    lift = (pairing.lift + 1) * pairing.paired
+    columns: list[pl.Series] = []
+    for field, lifts in compress(zip(fields[side], lift.T if side else lift, strict=True), used):
+        partner = fields[1 - side][lifts.argmax()].name if lifts.any() else ""
+        columns.append(table[field.name].alias(f"{field.name} {partner} {len(columns)}"))
+    return pl.DataFrame(columns)
+
+
 def _ranks(near: Neighbours, groups: Array) -> Array:
     """By row and neighbour: how many other groups come before its own."""
     held, ranks = groups[near.rows], np.zeros(near.rows.shape, np.int8)
@@ -95,8 +107,7 @@ def find_candidates(tables: Sequence[pl.DataFrame], fields: Sequence[Sequence[Fi
         used = paired
         left, right = (weighed(side, weights, rarity) for side, weights in zip(rows, used, strict=True))
         near = neighbours(left, right, rarity)
-    evidence = ([field.name for field in compress(*side)] for side in zip(fields, used, strict=True))
-    groups = [_copies(table[names], seen) for table, names, seen in zip(tables, evidence, near[::-1], strict=True)]
+    groups = [_copies(_as_paired(tables[side], fields, pairing, used[side], side), near[1 - side]) for side in range(2)]
     ranks = list(map(_ranks, near, groups[::-1]))
     pairs = _close_pairs(near, ranks, given)
     compared = compare_rows(left, right, pairs, rarity, pairing.paired)

@@ -22,7 +22,7 @@ MOST_ROW_WORDS = 500
 WORD = np.dtype([("hash", np.uint32), ("column", np.uint8), ("grams", np.uint8), ("digits", np.uint8), ("_", np.uint8)])
 _START = np.dtype([("word", np.int64), ("gram", np.int64)])
 _RESPELT = (Kind.DATE, Kind.STAMP, Kind.PHONE, Kind.SEX)
-_BINS_TO_E = (1, 2, 4, 8, 24, 5000)
+_BINS_TO_E = (1, 2, 4, 8, 24)
 _BIN_POINTS = 0xF0000  # Code points for private use, each of which is read as a word.
 
 

@@ -12,9 +12,9 @@ from ....core.jit.kernels import Array, kernel, prefetch, signed, single, step
 from .grams import GRAMS, MOST_ROW_WORDS, GramRows, Rarity
 
 NEIGHBOURS = 6
-_PAIRED_WORDS, _SHORT_ROW_WORDS = 4, 6
+_PAIRED_WORDS, _SHORT_ROW_WORDS = 6, 6
 _FEWEST_VOTES, _VOTES_PER_ROW = 40_000_000, 50
-_FEWEST_COSINES, _COSINES_PER_ROW, _MOST_COSINES_PER_ROW = 400_000, 6, 40
+_FEWEST_COSINES, _COSINES_PER_ROW, _MOST_COSINES_PER_ROW = 400_000, 10, 40
 _LONG_CELL = 60  # In trigrams. A cell of this length counts half, for long text says much that is beside the point.
 _WORD_VOTES = 3.0
 _KEY = np.dtype([("key", np.int32), ("vote", np.float32)])

@@ -10,7 +10,7 @@ from ....core.jit.kernels import Array
 from ..clustering.clusters import REMOVED
 from ..matcher import Matcher
 from ..steward.showing import evidence_of, shown_entity, telling_first
-from ..steward.ties import Scored, chances, spanning
+from ..steward.ties import ScoredPairs, chances, spanning
 from .entity_ids import Ledger
 from .record_log import RecordLog
 
@@ -31,7 +31,7 @@ def members(ledger: Ledger, row: int) -> Iterator[int]:
         row = int(nodes["next"][row])
 
 
-def matches_of(ledger: Ledger, matcher: Matcher, first: int, scored: Scored) -> list[list[Match]]:
+def matches_of(ledger: Ledger, matcher: Matcher, first: int, scored: ScoredPairs) -> list[list[Match]]:
     """For each row from `first` on: those entities of its candidates that the rules allow, best first."""
     marks, sources, _ = matcher.rules.of_rows(first, matcher.records.count)
     clusters, found = ledger.clusters, [dict[int, float]() for _ in marks]
@@ -57,7 +57,7 @@ def _weakest_link(matcher: Matcher, rows: Sequence[int]) -> tuple[Array, Mapping
     keys = np.vstack([matcher.rules.of_rows(row, row + 1).keys for row in rows])[places]
     ruled = (keys[:, 0] == keys[:, 1]) & (keys[:, 0] != 0)
     bits = np.where(ruled.any(axis=1), np.inf, matcher.score(pairs))
-    links, _ = spanning(Scored(places, bits), len(rows))
+    links, _ = spanning(ScoredPairs(places, bits), len(rows))
     if np.isfinite(links.bits[-1]):
         return links.pairs[-1], {"probability": float(chances(links.bits[-1]))}
     rule = matcher.options.must_match[ruled[(places == links.pairs[-1]).all(axis=1)][0].argmax()]

@@ -15,7 +15,7 @@ from ..clustering.clusters import REMOVED, best_first, with_rows
 from ..fields.rarity import weigh
 from ..matcher import Matcher
 from ..scoring.odds import CERTAIN, Judge, compare_pairs, score_compared
-from ..steward.ties import Scored, joined
+from ..steward.ties import ScoredPairs, joined
 from . import entity_ids
 from .questions import Match, matches_of
 from .record_log import NO_ROW, RecordLog
@@ -83,7 +83,7 @@ class Resolver:
         weigh(matcher.records.rows, first, first + count, matcher.frequencies, False)
         return first, first + count
 
-    def _forced_pairs(self, keys: Array, first: int, arriving: bool) -> Scored:
+    def _forced_pairs(self, keys: Array, first: int, arriving: bool) -> ScoredPairs:
         """Link each new row to the latest rows that a must-match rule ties it to."""
         pairs = []
         for at, rule in np.argwhere(keys).tolist():
@@ -94,7 +94,7 @@ class Resolver:
             pairs += [(row, other) for other in rows[-_MUST_MATCH_TRIES:]]
             if arriving:
                 rows.append(row)
-        return Scored(np.array(pairs, np.int32).reshape(-1, 2), np.full(len(pairs), CERTAIN, np.float32))
+        return ScoredPairs(np.array(pairs, np.int32).reshape(-1, 2), np.full(len(pairs), CERTAIN, np.float32))
 
     def apply(self, listed: list[tuple[int, int, int]], arrived: list[Sequence[str]]) -> Array:
         """Carry over changes to the log, each as an `entity_ids.CHANGE`, and return the entity id of each."""
@@ -108,7 +108,7 @@ class Resolver:
         self._index.remove(changes["removed"][removals], next_row[removals])
         pairs = self._index.new_pairs()
         self._pairs.append(pairs)
-        found = Scored(pairs, matcher.score(pairs, arriving=True) - self._needed_bits)
+        found = ScoredPairs(pairs, matcher.score(pairs, arriving=True) - self._needed_bits)
         pairs, scores = best_first(*joined(found, self._forced_pairs(keys, first, arriving=True)))
         by_row = np.argsort(pairs[:, 0], kind="stable")
         self.ledger = old._replace(
@@ -137,7 +137,7 @@ class Resolver:
             bits = score_compared(matcher.model, neighbours, copies, compare_pairs(matcher.judge(), pairs), True)
             forced = self._forced_pairs(matcher.rules.of_rows(first, last).keys, first, arriving=False)
             forced = forced.where(self.ledger.clusters.nodes["cluster"][forced.pairs[:, 1]] != REMOVED)
-            return matches_of(self.ledger, matcher, first, joined(Scored(pairs, bits), forced))
+            return matches_of(self.ledger, matcher, first, joined(ScoredPairs(pairs, bits), forced))
 
     def split(self, moved: list[int], rest: list[int]) -> int:
         """Part the rows of one entity, and return the new id that the `moved` ones get."""
@@ -160,7 +160,7 @@ class Resolver:
                 clusters=self._log.splits.enforced(self.ledger.clusters, self._log.row_of)
             )
 
-    def learn(self) -> Scored:
+    def learn(self) -> ScoredPairs:
         """Fit the model again. Return the pairs of different entities that a file run would join."""
         matcher, entity, pairs = self.matcher, self.entities(), np.concatenate(self._pairs)
         pairs, present = pairs[(entity[pairs] != REMOVED).all(axis=1)], entity != REMOVED
@@ -172,7 +172,7 @@ class Resolver:
             1 + duplicates / _DUPLICATES_TO_HALVE_CAUTION
         )
         missed = (afresh[pairs[:, 0]] == afresh[pairs[:, 1]]) & (entity[pairs[:, 0]] != entity[pairs[:, 1]])
-        return Scored(pairs[missed], scores[missed] - self._needed_bits)
+        return ScoredPairs(pairs[missed], scores[missed] - self._needed_bits)
 
     def review(self) -> None:
         """Learn again, and merge the entities that the old model kept apart."""

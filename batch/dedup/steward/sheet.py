@@ -22,7 +22,7 @@ _ANSWERS = {
 }
 
 
-class Answers(NamedTuple):
+class PairAnswers(NamedTuple):
     pairs: Array
     same: Array
     not_found: int  # Answers about rows that have since changed or gone.
@@ -105,11 +105,11 @@ def _answered(sheet: pl.DataFrame, name: str) -> list[tuple[str, bool, list[int 
     return answers
 
 
-def read_answers(sheets: Mapping[str, pl.DataFrame], tables: Sequence[pl.DataFrame]) -> Answers:
+def read_answers(sheets: Mapping[str, pl.DataFrame], tables: Sequence[pl.DataFrame]) -> PairAnswers:
     """`sheets` are by name, and `tables` are the two sides or the one table. The last answer to a pair holds."""
     answers = [answer for name, sheet in sheets.items() for answer in _answered(sheet, name)]
     if not answers:
-        return Answers(np.zeros((0, 2), np.int32), np.zeros(0, np.bool_), 0)
+        return PairAnswers(np.zeros((0, 2), np.int32), np.zeros(0, np.bool_), 0)
     finders = list(map(_Finder, tables))
     places, verdicts, numbers, keys = zip(*answers, strict=True)
     sides = [finders[-side].find([rows[side] for rows in numbers], [both[side] for both in keys]) for side in range(2)]
@@ -124,4 +124,4 @@ def read_answers(sheets: Mapping[str, pl.DataFrame], tables: Sequence[pl.DataFra
             raise DriftmillError(f"{place}: {ROWS[0]} and {ROWS[1]} must be two rows' numbers, counted from 0")
     if not known:
         raise DriftmillError(f"no answered pair of {', '.join(sheets)} is among these rows; is it of another table?")
-    return Answers(np.array(list(known), np.int32), np.array(list(known.values()), np.bool_), not_found)
+    return PairAnswers(np.array(list(known), np.int32), np.array(list(known.values()), np.bool_), not_found)

@@ -10,17 +10,20 @@ from ..blocking.pairs import linked_pairs
 from ..matcher import Matcher
 from ..scoring.odds import CERTAIN
 
+_WIDER = 4
+_DRAWN_BY = 0.1, 0.85, 1  # Running shares of a review: the weightiest pairs, the doubtful, and the less doubtful.
 
-class Scored(NamedTuple):
+
+class ScoredPairs(NamedTuple):
     pairs: Array
     bits: Array  # The odds of a match. An answer or a rule makes them CERTAIN, for or against.
 
-    def where(self, kept: Array) -> "Scored":
-        return Scored(self.pairs[kept], self.bits[kept])
+    def where(self, kept: Array) -> "ScoredPairs":
+        return ScoredPairs(self.pairs[kept], self.bits[kept])
 
 
-def joined(*parts: Scored) -> Scored:
-    return Scored(*map(np.concatenate, zip(*parts, strict=True)))
+def joined(*parts: ScoredPairs) -> ScoredPairs:
+    return ScoredPairs(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def chances(bits: Array) -> Array:
@@ -57,7 +60,7 @@ def _span(pairs: Array, parents: Array, sizes: Array, spanned: Array) -> None:
             spanned[at], parents[a], sizes[b] = sizes[a] * sizes[b], b, sizes[a] + sizes[b]
 
 
-def spanning(inside: Scored, rows: int) -> tuple[Scored, Array]:
+def spanning(inside: ScoredPairs, rows: int) -> tuple[ScoredPairs, Array]:
     """The likeliest pairs that just connect their rows, firmest first, and how many pairs of rows each one joins."""
     inside = inside.where(np.argsort(-inside.bits, kind="stable"))
     spanned = np.zeros(len(inside.pairs), np.int64)
@@ -68,14 +71,14 @@ def spanning(inside: Scored, rows: int) -> tuple[Scored, Array]:
 class Ties:
     """`links` connect the rows of each entity, and `misses` has the likeliest pair between any two entities."""
 
-    def __init__(self, matcher: Matcher, scored: Scored, first_rows: Array) -> None:
+    def __init__(self, matcher: Matcher, scored: ScoredPairs, first_rows: Array) -> None:
         self._first_rows, rows = first_rows, len(first_rows)
         # Rows may have been joined by pairs that were no candidates.
         others = np.flatnonzero(first_rows != np.arange(rows))
         spokes = np.column_stack([others, first_rows[others]]).astype(np.int32)
         spokes = spokes[~np.isin(pair_keys(spokes), pair_keys(scored.pairs))]
-        ruled = [Scored(pairs, np.full(len(pairs), CERTAIN, np.float32)) for _, pairs in ruled_pairs(matcher)]
-        scored = joined(scored, Scored(spokes, matcher.score(spokes)), *ruled)
+        ruled = [ScoredPairs(pairs, np.full(len(pairs), CERTAIN, np.float32)) for _, pairs in ruled_pairs(matcher)]
+        scored = joined(scored, ScoredPairs(spokes, matcher.score(spokes)), *ruled)
         inside = np.equal(*first_rows[scored.pairs].T)
         self.links, self.spans = spanning(scored.where(inside), rows)
         outside = scored.where(~inside)
@@ -92,16 +95,26 @@ class Ties:
             np.maximum.at(best, scored.pairs.ravel(), scored.bits.repeat(2))
         return chances(np.where(np.isfinite(firmest), firmest, -nearest))
 
-    def weakest(self) -> Scored:
+    def weakest(self) -> ScoredPairs:
         """The weakest link of each entity that has several rows, weakest first."""
         links = self.links.where(np.arange(len(self.spans))[::-1])
         return links.where(pl.Series(self._first_rows[links.pairs[:, 0]]).is_first_distinct().to_numpy())
 
-    def worth_a_look(self, count: int) -> Scored:
-        """The links and misses whose answers would teach most and set most pairs of rows right."""
+    def worth_a_look(self, count: int) -> ScoredPairs:
+        """Links and misses, drawn by how doubtful they are and by how many pairs of rows hang on them.
+
+        The most doubtful alone would be all of a kind, and their answers would teach little about the rest.
+        """
         sizes = np.bincount(self._first_rows, minlength=1)[self._first_rows]
         scored, spans = joined(self.links, self.misses), np.append(self.spans, sizes[self.misses.pairs].prod(axis=1))
-        merged = np.arange(len(spans)) < len(self.spans)
-        worth = chances(np.where(merged, -scored.bits, scored.bits) / 2) * np.sqrt(spans) * (scored.bits < CERTAIN)
-        best = np.argsort(-worth, kind="stable")[:count]
-        return scored.where(best[worth[best] > 0])
+        worth, wider = (np.log(chances(-np.abs(scored.bits) / by) * np.sqrt(spans)) for by in (1, _WIDER))
+        for kind in np.split(wider, [len(self.spans)]):  # Links and misses get an even chance.
+            kind -= np.logaddexp.reduce(kind)
+        luck, free = np.random.default_rng(0).gumbel(size=len(worth)), scored.bits < CERTAIN
+        drawn = np.zeros(0, np.int64)
+        # Some come from further off, since a model that is wrong in kind is also sure of itself.
+        for merits, share in zip((wider + np.log(spans), worth + luck, wider + luck), _DRAWN_BY, strict=True):
+            order = np.argsort(-merits, kind="stable")
+            drawn = np.append(drawn, order[free[order]][: round(share * count) - len(drawn)])
+            free[drawn] = False
+        return scored.where(drawn[np.argsort(-worth[drawn], kind="stable")])

@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import records
+from benchmarks.link import answered, error_on_other_pairs
 from driftmill.batch import dedupe
 from driftmill.batch.dedup.api import resolve
 from driftmill.batch.dedup.steward.merging import merge_rows
 from driftmill.batch.dedup.steward.previous import kept_ids
-from driftmill.batch.dedup.steward.ties import Scored, spanning
+from driftmill.batch.dedup.steward.ties import ScoredPairs, spanning
 from driftmill.core.errors import DriftmillError
 
 LABELLED = records.people(1100, household=2)
@@ -86,7 +87,7 @@ def test_the_spanning_links_are_those_of_a_naive_search(edges):
         if group[a] != group[b]:
             expected.append(([a, b], bits, group.count(group[a]) * group.count(group[b])))
             group = [group[b] if own == group[a] else own for own in group]
-    links, spans = spanning(Scored(np.array(edges)[:, :2], np.array(edges)[:, 2]), 8)
+    links, spans = spanning(ScoredPairs(np.array(edges)[:, :2], np.array(edges)[:, 2]), 8)
     assert list(zip(links.pairs.tolist(), links.bits.tolist(), spans.tolist(), strict=True)) == expected
 
 
@@ -167,3 +168,23 @@ def test_next_to_nothing(rows):
     found = resolve(PEOPLE[:rows])
     assert (found.review().height, len(found.confidence()), found.merged().height) == (0, rows, rows)
     assert found.figures(5)["merges"] == []
+
+
+def test_answers_teach_what_holds_for_other_pairs():
+    """Each group of shops sells a product of its own here, which nothing in the table shows."""
+    table = records.products(2500).with_columns(pl.col("shop").fill_null("shop 1"))
+    table = table.with_columns(
+        entity=pl.col("entity") + (pl.col("shop") > "shop 4").cast(pl.String), shop=pl.col("shop") > "shop 4"
+    )
+    before = resolve(table, ignore="entity")
+    sheet = answered(before.review(150), table, table)
+    asked, after = sheet.select("left_row", "right_row").to_numpy(), resolve(table, ignore="entity", labels=sheet)
+    assert error_on_other_pairs(after, table["entity"], asked) < 0.75 * error_on_other_pairs(
+        before, table["entity"], asked
+    )
+
+
+def test_a_list_of_known_matches_is_obeyed_and_teaches_nothing():
+    found = resolve(PEOPLE, labels={"left_row": range(20), "right_row": range(20, 40), "match": [True] * 20})
+    assert (found.entity_ids[:20] == found.entity_ids[20:40]).all()
+    assert len(found.sizes) >= len(resolve(PEOPLE).sizes) - 20
