@@ -163,7 +163,7 @@ class Flow:
 
     def close(self) -> None:
         """Stop the agents, with whatever they are doing."""
-        agents = self._agents.app.agents
+        agents: Any = self._agents.app.agents
         for agent in self._running:
             del agents[agent.name]
         self._stopping = asyncio.gather(*map(agents.remove_dependency, self._running))

@@ -56,9 +56,8 @@ class Learn(Job[LearnSettings]):
         self._late = settings.labels and late_labels.LateLabels(settings, context, saved, self._served, self._keys)
         self._timeline = timeline.Timeline(saved)
         self._publisher = publisher.Publisher(settings, learner, self._served, context, saved)
-        self._agents = TreeAgents(
-            context, learner.tree, self, "join labels" if self._late else self._keys and "history"
-        )
+        first = "join labels" if self._late else "history" if self._keys else None
+        self._agents = TreeAgents(context, learner.tree, self, first)
         self._polled: list[Rows] = []
         self._watermark_ms = 0
 
@@ -86,7 +85,7 @@ class Learn(Job[LearnSettings]):
     @classmethod
     def record(cls, settings: LearnSettings, role: str) -> str | None:
         if role == LABELS:
-            return settings.labels and settings.labels.record
+            return settings.labels.record if settings.labels else None
         return None if role == PREDICTIONS else settings.record
 
     @classmethod

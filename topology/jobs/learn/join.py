@@ -17,6 +17,9 @@ ID, TEXT = f"{OWN}id", f"{OWN}label"
 ORIGIN = [f"{OWN}partition", f"{OWN}offset", f"{OWN}line"]
 
 
+_Entry = tuple[int, int, int, str | None]  # time, side, number, label
+
+
 class Arrivals(NamedTuple):
     """Rows with a column `ID`, or labels with `ID` and `TEXT`."""
 
@@ -52,7 +55,7 @@ class Join:
         )
         #: By side.
         self.expired: list[int] = unpack(saved[name], "the join's counts") if name in saved else [0, 0]
-        self._unpaired: dict[str, tuple[int, int, int, str | None]] = {}  # id -> time, side, number, label
+        self._unpaired: dict[str, _Entry] = {}  # by id
         for side, waiting in enumerate(self._sides):
             for numbers, times_ms, table in waiting.unnoted():
                 entries = zip(times_ms.tolist(), repeat(side), numbers.tolist(), _texts(side, table))
@@ -62,7 +65,7 @@ class Join:
     def offer(self, rows: Arrivals, labels: Arrivals) -> tuple[Pairs, list[list[int]]]:
         """Take both in the order of their times. Also gives those of each side whose id was already waiting there."""
         firsts = [side.next_number for side in self._sides]
-        ids, entries = rows.table[ID].to_list() + labels.table[ID].to_list(), []
+        ids, entries = rows.table[ID].to_list() + labels.table[ID].to_list(), list[_Entry]()
         for side, (table, times_ms) in enumerate((rows, labels)):
             entries += zip(times_ms.tolist(), repeat(side), range(firsts[side], 1 << 62), _texts(side, table))
         order = np.argsort(

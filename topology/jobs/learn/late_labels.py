@@ -55,7 +55,8 @@ class LateLabels:
         self._default = text_of(self._settings.default)
         self._events = Join("unjoined", self._settings.wait_ms, saved, hold=self._default is not None)
         self._predictions = Join("unscored", _ANY_TIME_MS, saved)
-        self._scored, self._right = unpack(saved["served"], "the served score") if "served" in saved else (0, 0)
+        counts: list[int] = unpack(saved["served"], "the served score") if "served" in saved else [0, 0]
+        self._scored, self._right = counts
         self._obsolete = upgrade_joins(self._events, self._predictions, saved)
         self._overflowed_at = -_ANY_TIME_MS
         self.delay = 0.0
@@ -71,7 +72,7 @@ class LateLabels:
             else:
                 rows, ids = self._with_ids(rows, "id", "prediction")
                 self._score(Arrivals(said_columns(rows).with_columns(ids), np.zeros(len(rows), np.int64)), NOTHING)
-        unjoined, lessons, joined = self._labels(labels), [], 0
+        unjoined, lessons, joined = self._labels(labels), list[Lesson](), 0
         events = [(rows, ids) for rows, ids in events if len(rows)]
         reached_ms = np.maximum.accumulate(unjoined.times_ms)
         for place, part in enumerate(events or [None], 1):

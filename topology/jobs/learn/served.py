@@ -135,7 +135,7 @@ class ServedModel:
             return
         names = [name.removeprefix(_PROBABILITY) for name in table.columns if name.startswith(_PROBABILITY)]
         said = _numbers(table, [_PROBABILITY + name for name in names] or _NUMBERS)
-        usable = np.nansum(said, axis=1) > 0.5 if names else np.isfinite(said).all(axis=1)
+        usable = np.nansum(said, axis=1) > 0.5 if names else np.isfinite(said.sum(axis=1))
         if _ASKED_AT in table.columns:
             usable &= table[_ASKED_AT].to_numpy() >= self._since_s
         if names:

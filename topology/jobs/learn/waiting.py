@@ -132,7 +132,7 @@ class WaitingRows:
 
     def remove(self, numbers: Array) -> dict[int, str | None]:
         """Gives the rows' notes."""
-        notes = {}
+        notes: dict[int, str | None] = {}
         for chunk, asked, places in self._find(numbers):
             chunk.remove(places)
             notes |= {number: chunk.notes.pop(number) for number in chunk.notes.keys() & numbers[asked].tolist()}
