@@ -110,6 +110,8 @@ def keys(cluster):
     stream, (inline, events, labels) = keyed_stream(MESSAGES), map(cluster.name, ("inline", "events", "labels"))
     times = range(start := int(time.time() * 1000) - 2 * MESSAGES, start + MESSAGES)
     cluster.produce(inline, lines(stream.drop("id")))
+    later = stream.drop("label").with_columns(paid_at=pl.lit(stream["paid_at"][-1].replace("20", "21", 1)))
+    cluster.produce(f"{inline}-later", lines(later))
     cluster.produce(events, lines(stream.drop("label")), timestamps_ms=times)
     cluster.produce(labels, lines(stream.select("id", "label")), timestamps_ms=[ms + 100_000 for ms in times])
     empty = peer(cluster, "quix-empty", inline, MESSAGES // 2)
@@ -118,7 +120,7 @@ def keys(cluster):
     cases = {
         "learn, two keys": learn | {"topic": inline},
         "learn, two keys, each label a later message": learn | {"topic": events, "labels": {"topic": labels}},
-        "classify, two keys": {"kind": "classify", "topic": inline, "model": cluster.name("job-0")},
+        "classify, two keys": {"kind": "classify", "topic": f"{inline}-later", "model": cluster.name("job-0")},
     }
     for number, (case, settings) in enumerate(cases.items()):
         (spent,), memory_mb = work_off(cluster, cluster.name(f"job-{number}"), settings, MESSAGES)

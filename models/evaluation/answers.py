@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from ...core.jit.kernels import Array
-from ...formats.values.cells import as_number, distinct, text_of
-from ..features.cells import Label
+from ...formats.values.cells import distinct, text_of
+from ..features.cells import ANY_UNIT, Label, class_key, numbers
 
 if TYPE_CHECKING:
     from ..serving.model import Model
 
 LEAST_PROBABILITY = 1e-4  # Keeps the log loss of one confident mistake finite.
+_MOST_UNKNOWN, _LONGEST_NAME = 3, 200
 
 
 class Answers(NamedTuple):
@@ -66,21 +67,30 @@ def class_answers(
     weights: Array | None = None,
 ) -> Answers:
     """A label that is none of `classes` was given no probability. Rows with no label or no weight are left out."""
-    places = {str(text_of(label)): place for place, label in enumerate(classes)}
+    names = [str(text_of(label)) for label in classes]
+    places = {class_key(name): place for place, name in enumerate(names)} | {name: at for at, name in enumerate(names)}
+
+    def place_of(text: str) -> int:
+        if (place := places.get(text, places.get(class_key(text)))) is None:
+            # A flood of junk labels shares one class, so that it costs no memory.
+            if len(names) < len(classes) + _MOST_UNKNOWN:
+                names.append(text[:_LONGEST_NAME])
+            place = places[class_key(text)] = len(names) - 1
+        return place
+
     cells, indices = distinct(labels)
-    known = [-1 if text is None else places.setdefault(text, len(places)) for text in map(text_of, cells)]
-    truth = np.array(known, np.int16)[indices]
-    said = np.zeros((len(labels), len(places)), np.float32)
+    truth = np.array([-1 if text is None else place_of(text) for text in map(text_of, cells)], np.int16)[indices]
+    said = np.zeros((len(labels), len(names)), np.float32)
     said[:, : len(classes)] = probabilities
     if predicted is None:
-        predicted = said.argmax(axis=1) if places else truth
-    answers = Answers(list(places), said, truth, predicted.astype(np.int16), _weights(weights, len(labels)))
+        predicted = said.argmax(axis=1) if names else truth
+    answers = Answers(names, said, truth, predicted.astype(np.int16), _weights(weights, len(labels)))
     return answers.take((truth >= 0) & (answers.weights > 0))
 
 
 def number_answers(said: Array, labels: pl.Series, weights: Array | None = None) -> Answers:
     """`said` holds each row's prediction and the two ends of its interval."""
-    truth = as_number(labels).to_numpy()
+    truth = np.asarray(numbers(labels, ANY_UNIT)[0], np.float64)
     answers = Answers([], said, truth, said[:, 0], _weights(weights, len(labels)))
     return answers.take(np.isfinite(truth) & (answers.weights > 0))
 

@@ -31,7 +31,7 @@ MAX_ID_BYTES = 64 << 10  # A prediction repeats the key and the id, and must fit
 _FEW_RECORDS = 30  # Up to here, one at a time is quicker than a table.
 _WATCHED_TOGETHER, _MOST_UNWATCHED = 100, 2000
 _KEPT_DRIFTS, _SHOWN_COLUMNS = 20, 10
-_encode = msgspec.json.Encoder().encode
+_encode, _encode_lines = msgspec.json.Encoder().encode, msgspec.json.Encoder().encode_lines
 
 
 class ClassifySettings(JobSettings, frozen=True, kw_only=True):
@@ -90,18 +90,20 @@ class Classify(Job[ClassifySettings]):
 
     def _answer_rows(self, rows: Rows) -> None:
         field, origins, keys = self.settings.id, rows.origins(), rows.keys
-        ids = rows.column(field)
-        ids = rows.ids(field).fill_null(origins) if ids.has_nulls() else ids
+        ids, places, keyed = rows.column(field), origins.to_list(), any(keys)
+        if ids.null_count() == len(rows) and not keyed:
+            plain, reasons = places, {}
+        else:
+            ids = rows.ids(field).fill_null(origins) if ids.has_nulls() else ids
+            plain, reasons = _plain(ids), _too_long(ids, keys if keyed else [])
         times = rows.timestamps_ms() / 1000 if self._predictor.served.has_keys else None
-        made = self._predictor.many(rows.table, _plain(ids), origins.to_list(), times, self.settings.contributions)
-        sizes = spelled(ids).str.len_bytes().to_numpy() + np.array([len(key or b"") for key in keys])
-        reasons = dict.fromkeys(np.flatnonzero(sizes > MAX_ID_BYTES).tolist(), "its key and id are over 64 KiB")
+        made = self._predictor.many(rows.table, plain, places, times, self.settings.contributions)
         answers, reasons = made.answers, reasons | made.refused()
         if reasons:
             self.context.reject(rows, sorted(reasons.items()))
             usable = np.flatnonzero(all_but(reasons.items(), len(rows))).tolist()
             answers, keys = [answers[row] for row in usable], [keys[row] for row in usable]
-        self.context.send("predictions", list(map(_encode, answers)), keys)
+        self.context.send("predictions", _encode_lines(answers).splitlines(), keys if keyed else None)
         self._watch(made, origins[-1])
 
     def _watch(self, made: Predictions, place: str) -> None:
@@ -168,6 +170,14 @@ class ModelResponder:
 
     async def answer(self, records: list[dict[str, Any]], options: Mapping[str, str]) -> list[Any]:
         return await answer_records(self._predictor, self._settings, records, options)
+
+
+def _too_long(ids: pl.Series, keys: list[bytes | None]) -> dict[int, str]:
+    sizes = np.zeros(len(ids), np.int64) if ids.dtype.is_numeric() else spelled(ids).str.len_bytes().to_numpy()
+    if sizes.max() + max(map(len, filter(None, keys)), default=0) <= MAX_ID_BYTES:
+        return {}
+    sizes = sizes + np.array([len(key or b"") for key in keys] or 0)
+    return dict.fromkeys(np.flatnonzero(sizes > MAX_ID_BYTES).tolist(), "its key and id are over 64 KiB")
 
 
 def _plain(ids: pl.Series) -> list[Any]:

@@ -13,12 +13,11 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
-from ....models.learner import StreamLearner
 from ....models.memory.fitted import FitRequest, Fitted
 from ....models.memory.fitting import fit
+from ....models.memory.warm_up import compile_blend
 from ....models.serving.model import Model
 from ....models.settings import LearnerSettings
-from ....models.streams import drifting_stream
 from ....models.tree.gain_shards import GainQuestion, GainReply, GainRequest, GainShard, OutOfStep, choose_max
 from ....models.tree.learner import Learner
 from ....models.tree.warm_up import compile_all
@@ -30,7 +29,6 @@ from .messages import BlockEnd, Candidate, Judged, Lessons, Mark, MarkFit, Poll,
 T = TypeVar("T")
 
 _HEAVY_ROWS, _HEAVY_COLUMNS = 1000, 200  # Work on more goes to a thread, so that other jobs are not held up.
-_WARM_UP_ROWS = 600
 _FIT_SHARE, _FIT_BURST_S = 0.25, 3.0
 _SHIPPED_BYTES_PER_S = 4e6  # A fit on a shard is paid for as if it took this long to send.
 
@@ -196,10 +194,7 @@ def warm_up(settings: LearnerSettings) -> None:
     """Load all that the agents run, which would otherwise hold up the first rows or the first fit for seconds."""
     compile_all()
     if settings.blends:
-        stream, learner = drifting_stream(_WARM_UP_ROWS), StreamLearner()
-        learner.learn(learner.encode(stream.drop("label"), stream["label"])[0], fit=False)
-        learner.fit_now()
-        learner.snapshot().answer(stream.head(1))
+        compile_blend()
 
 
 def shard_worker(threads: int) -> Callable[[Any], GainReply | bytes | None]:

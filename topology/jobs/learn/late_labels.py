@@ -194,7 +194,9 @@ class LateLabels:
         for places, table in together(self._predictions.rows.read(pairs.numbers)):
             truth = pl.Series(pairs.labels, dtype=pl.String)[places]
             self._scored += len(truth)
-            self._right += int((as_text(table[f"{OWN}prediction"]) == truth).sum())
+            self._right += int(
+                (as_text(table[f"{OWN}prediction"]).str.to_lowercase() == truth.str.to_lowercase()).sum()
+            )
             self._served.add_said(table, truth)
 
     def _shed(self, watermark_ms: int) -> None:

@@ -178,6 +178,7 @@ class ServedModel:
             self._description = {"importance": importance}
             if self.model.task != "regression":
                 self._description["tree"] = self.model.outline(_OUTLINE_DEPTH)
+                self._description["tree_count"] = len(self.model.document.trees)
 
     def changes(self) -> Changes:
         if not self._news:
