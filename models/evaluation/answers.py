@@ -34,6 +34,16 @@ class Answers(NamedTuple):
     def take(self, rows: slice | Array) -> Self:
         return type(self)(self.classes, self.said[rows], self.truth[rows], self.predicted[rows], self.weights[rows])
 
+    def pruned(self) -> Self:
+        """Without the classes that these rows have nothing to do with."""
+        used = self.said.any(axis=0)
+        if not self.classes or used.all():
+            return self
+        used[self.truth] = used[self.predicted] = True
+        places = (used.cumsum() - 1).astype(np.int16)
+        classes = [name for name, keep in zip(self.classes, used, strict=True) if keep]
+        return type(self)(classes, self.said[:, used], places[self.truth], places[self.predicted], self.weights)
+
     def losses(self) -> Array:
         """Each row's log loss or squared error."""
         return self._losses(self.said[np.arange(self.rows), self.truth] if self.classes else self.predicted)
@@ -49,10 +59,10 @@ class Answers(NamedTuple):
         return losses
 
     def shares(self) -> Array:
-        return np.bincount(self.truth, self.weights, len(self.classes)) / float(self.weights.sum())
+        return np.bincount(self.truth, self.weights, len(self.classes)) / float(self.weights.sum() or 1)
 
     def mean(self, values: Array) -> float:
-        return float(np.average(values, weights=self.weights))
+        return float(np.average(values, weights=self.weights)) if self.rows else np.nan
 
 
 def _weights(weights: Array | None, rows: int) -> Array:

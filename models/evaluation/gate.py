@@ -80,6 +80,8 @@ class Hearing(NamedTuple):
         )
 
     def _objection(self, candidate: "Model", ours: Answers, theirs: Answers | None) -> str | None:
+        if not ours.rows:
+            return "no row of the trial has both a usable label and a weight"
         if ours.classes and len(candidate.classes) == 1:
             return f"every label so far is {candidate.classes[0]!r}, so there is nothing to tell apart"
         if (accuracy := _accuracy(ours)) is not None and accuracy < self.min_accuracy:
@@ -124,7 +126,13 @@ class Gate(Generic[C]):
     @property
     def may_ripen(self) -> bool:
         """Whether `ripe` could give a snapshot with no further rows."""
-        return bool(self._waiting) and self._looked_at != (self.trial.seen, True)
+        return bool(self._waiting) and self._has_news(paused=True)
+
+    def _has_news(self, paused: bool) -> bool:
+        """Looking through a long trial takes milliseconds, so while it decides nothing, a few more rows are no news."""
+        if self._looked_at and self.undecided:
+            return self.trial.seen - self._looked_at[0] > self.trial.held // 50
+        return self._looked_at != (self.trial.seen, paused)
 
     def observe(self, table: pl.DataFrame, labels: pl.Series, weights: Array | None = None) -> None:
         if len(labels):
@@ -150,7 +158,7 @@ class Gate(Generic[C]):
         With no rival there is nothing to compare, so any rows will do: some model is better than none. Once the
         stream has `paused`, a trial may be a little short.
         """
-        if self._looked_at == (self.trial.seen, paused):
+        if not self._has_news(paused):
             return None
         self._looked_at = self.trial.seen, paused
         for place, (seen, least, candidate) in reversed(list(enumerate(self._waiting))):

@@ -32,6 +32,8 @@ class RecentAnswers:
 
     def add(self, answers: Answers) -> None:
         if answers.rows:
+            if any(bool(old.classes) != bool(answers.classes) for old in [*self._blocks.values(), *self._added[:1]]):
+                self.clear()  # The job's task has changed.
             self._added.append(answers)
             self._figures = None
             if sum(block.rows for block in self._added) > _MOST_ROWS:
@@ -61,7 +63,7 @@ class RecentAnswers:
         unfinished = [self._blocks.pop(self._last)] if self._last in self._blocks else []
         added, self._added = joined(unfinished + self._added).take(slice(-_MOST_ROWS, None)), []
         for self._last, start in enumerate(range(0, added.rows, _BLOCK_ROWS), self._last):  # noqa: B020
-            self._blocks[self._last] = added.take(np.arange(start, min(start + _BLOCK_ROWS, added.rows)))
+            self._blocks[self._last] = added.take(np.arange(start, min(start + _BLOCK_ROWS, added.rows))).pruned()
             self._changed.add(self._last)
         rows = rare = cells = 0
         for number, block in reversed(list(self._blocks.items())):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 FEWEST_ROWS = 100
 RARE_ROWS = 10  # A trial that compares two models holds at least so many rows outside its commonest class.
-_MOST_ROWS = 100_000
+_MOST_ROWS, _MOST_UNMERGED = 100_000, 64
 _MOST_BYTES = 32 << 20  # Of the rows that are kept for a rare class's sake.
 
 
@@ -54,7 +54,7 @@ class TrialRows:
         self.needed = size
         """How many rows a fair trial takes, by the share of the rare classes lately."""
         self._batches: deque[Labelled] = deque()
-        self._surveyed = 0
+        self._surveyed = self._unmerged = 0
 
     def add(self, batch: Labelled) -> None:
         self._batches.append(batch)
@@ -63,6 +63,10 @@ class TrialRows:
             self._survey()
         while self.held - self._batches[0].rows >= 2 * self.needed:
             self.held -= self._batches.popleft().rows
+        self._unmerged = min(self._unmerged + 1, len(self._batches))
+        if self._unmerged == _MOST_UNMERGED:  # A slow stream comes row by row, and each table takes kilobytes.
+            self._batches += merged([self._batches.pop() for _ in range(self._unmerged)][::-1])
+            self._unmerged = 0
 
     def _survey(self) -> None:
         self._surveyed, batches = self.seen, self.latest(2 * self.needed)

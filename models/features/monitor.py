@@ -63,6 +63,14 @@ class ColumnProfile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     largest: float
 
 
+def outcomes(encoder: Encoder, said: Array) -> Array:
+    """What is watched of a model's answers: the number, or the likeliest class.
+
+    Probabilities would raise false alarms: a model is surer of its training rows, and each version differs a little.
+    """
+    return said[:, 0] if encoder.task == "regression" else said.argmax(axis=1).astype(np.float64)
+
+
 def _watched(encoder: Encoder, values: Array, predictions: Array | None) -> Array:
     """`[column, row]`: each source column's first feature, and then the predictions."""
     watched = np.empty((len(encoder.columns) + (predictions is not None), len(values)))
@@ -80,7 +88,9 @@ def _edges(column: Array, nominal: bool) -> list[float]:
     if nominal:
         codes, counts = np.unique(present, return_counts=True)
         return sorted(codes[np.argsort(-counts, kind="stable")[:_OTHER]].tolist())
-    return sorted(set(present[np.arange(1, EDGES) * len(present) // EDGES].tolist())) if len(present) else []
+    if len(few := np.unique(present)) < EDGES:  # Quantiles would leave out a rare one.
+        return sorted(few.tolist())
+    return sorted(set(present[np.arange(1, EDGES) * len(present) // EDGES].tolist()))
 
 
 class _Runs:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ...core.errors import DriftmillError
 from ...core.jit.kernels import Array
 from ..features.history import History
-from ..features.monitor import Profile
+from ..features.monitor import Profile, outcomes
 from ..tree.snapshot import build_scorer
 from . import explain, format
 from .answerer import Answerer, Event
@@ -66,7 +66,7 @@ class Model(Answerer):
         """With a profile of these training rows, for a job to compare served events with."""
         values = values[-PROFILED_ROWS:]
         said = self._predictor.said(values)
-        profile = Profile.of(self.encoder, values, said[:, 0] if said.size else None)
+        profile = Profile.of(self.encoder, values, outcomes(self.encoder, said) if said.size else None)
         return Model(replace(self.document, profile=profile))
 
     @property

@@ -16,7 +16,7 @@ from ...core.errors import DriftmillError
 from ...formats.messages.decoder import MessageDecoder
 from ...formats.messages.json_records import NestedError
 from ...formats.values.cells import spelled
-from ...models.features.monitor import InputMonitor
+from ...models.features.monitor import InputMonitor, outcomes
 from ...models.serving.job_predictor import JobPredictor, Prediction, Predictions
 from ...models.serving.live import HISTORY_TIMEOUT_S, follow, unfollow
 from ...models.serving.registry import Follower, job_key
@@ -113,7 +113,9 @@ class Classify(Job[ClassifySettings]):
         self._without_history += made.incomplete
         if model.profile is None:
             return
-        for event in self._monitor.observe(model.profile, model.encoder, scored.values, scored.said[:, 0]):
+        for event in self._monitor.observe(
+            model.profile, model.encoder, scored.values, outcomes(model.encoder, scored.said)
+        ):
             if (column := event["column"]) not in self._history_columns:
                 self._drifts.append({"time": time.time(), "column": column, "cause": event["cause"]})
                 drift = {"id": f"{self.context.name}:{place}:{column}", "row": model.rows, "onset": model.rows}

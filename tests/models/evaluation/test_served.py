@@ -69,3 +69,17 @@ def test_a_rare_class_lengthens_the_recent_rows():
     recent = RecentAnswers()
     recent.add(two_classes(np.full(80_000, 0.01), np.arange(80_000) % 100 == 0))
     assert recent.figures()["rows"] == 20_000
+
+
+def test_junk_labels_and_a_former_task_leave_nothing_behind():
+    recent = RecentAnswers()
+    recent.add(number_answers(np.ones((5, 3)), pl.Series([1.5] * 5)))
+    for batch in range(50):
+        recent.add(two_classes(np.full(20, 0.5), [f"junk {batch} {row}" for row in range(20)]))
+        recent.changes()
+    recent.add(two_classes(np.full(12_000, 0.5), np.arange(12_000) % 2 == 0))
+    saved = recent.changes()
+    assert (
+        recent.figures()["log_loss"] == pytest.approx(np.log(2))
+        and max(map(len, filter(None, saved.values()))) < 20_000
+    )

@@ -10,8 +10,11 @@ import redis
 
 from driftmill.core.errors import DriftmillError
 from driftmill.models import LiveModel
+from driftmill.models.features.history import History
 from driftmill.models.serving.registry import RedisModels, job_key, publication
+from driftmill.models.streams import payment_stream
 from examples import redis_consumer
+from tests.topology.jobs.learn.test_local import learning, lines
 
 from ...cluster import wait_for
 from ..streams import learned
@@ -102,3 +105,26 @@ def test_old_versions_thin_out_over_thirty_days():
     assert 29 * 86_400 <= ages[-1] <= 30 * 86_400
     for age in (60, 300, 3600, 6 * 3600, 86_400, 7 * 86_400):
         assert any(age <= kept_age <= 2 * age for kept_age in ages)
+
+
+def test_it_reads_the_keys_history_says_when_it_cannot_and_refuses_an_unknown_event(servers):
+    stream = payment_stream(3000).drop("id", "known_at").rename({"fraud": "label"})
+    topology = learning(time="paid_at", keys=["card", "shop"])
+    topology.produce("events", lines(stream.head(2900)))
+    topology.run()
+    servers.up("redis")
+    for name in ("models", "history"):
+        redis.Redis.from_url(servers.redis).hset(job_key("m", name), mapping=topology.hashes["m", name])
+    history, events = History(["card", "shop"], "paid_at"), stream.tail(100).drop("label")
+    history.enrich(stream.head(2900).drop("label"), stream["label"].head(2900))
+    with LiveModel(servers.redis, "m") as live:
+        expected = live.model.predict_proba_many(history.read(events)).to_numpy()
+        assert live.predict_proba_many(events.to_pandas()).to_numpy() == pytest.approx(expected, abs=1e-5)
+        event = events.row(0, named=True)
+        assert list(live.predict_proba_one(event).values()) == pytest.approx(expected[0], abs=1e-5)
+        assert live.answer(event).keys() == {"prediction", "probabilities", "model_version"}
+        with pytest.raises(DriftmillError, match="none of the columns"):
+            live.predict_one({"payload": "an envelope"})
+        servers.kill("redis")
+        answer = live.answer(event)
+        assert answer["history"] is False and "missing" not in answer

@@ -156,8 +156,6 @@ class Learn(Job[LearnSettings]):
         table, labels = rows.without(label, *([late.id] if late else [])), rows.column(label)
         if self._keys:
             table = self._keys.enrich(table, labels, self._keys.times(rows))
-        if not late:
-            self._served.add(self._publisher.labelled(table, labels))
         return Lesson(table, labels, functools.partial(self._reject, rows))
 
     def _reject(self, rows: Rows, rejected: Rejected) -> None:
@@ -189,8 +187,10 @@ class Learn(Job[LearnSettings]):
                 yield BlockEnd(tree.rows - self._block_start)
                 self._block_start = tree.rows
         self._learner.remember(rows)
+        table, labels, _ = batch.filter(all_but(rejected, batch.rows)) if rejected else batch
+        if not self._late and len(labels):
+            self._served.add(self._publisher.labelled(table, labels))
         if not self.settings.test_topic:
-            table, labels, _ = batch.filter(all_but(rejected, batch.rows)) if rejected else batch
             self._publisher.observe(table, labels)
         return rejected
 

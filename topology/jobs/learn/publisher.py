@@ -25,7 +25,7 @@ from .waiting import only
 
 PARTS = ("gate", "trial")
 
-_MARK_SHARE, _MARK_BURST_S = 0.03, 0.05
+_MARK_SHARE, _MARK_BURST_S = 0.02, 0.2
 _ROUND_EVERY_S = 1.0
 _BACKLOG_FIT_EVERY_S = 60.0
 _BACKLOG_ROWS = 5000

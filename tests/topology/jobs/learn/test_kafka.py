@@ -72,7 +72,7 @@ def test_elec2_from_a_plain_producer_through_a_restart_to_predictions(cluster, d
 @needs_real_kafka
 def test_classify_workers_share_partitions_and_follow_pins_and_rollbacks(cluster, cli, cli_error):
     jobs, stream = Jobs(cluster), drifting_stream(20_000, drift_every=10_000)
-    cluster.produce(jobs.questions, [{"id": 0}], partitions=4)
+    cluster.produce(jobs.questions, [{"id": 0, "x0": 0.5}], partitions=4)
     workers = [cluster.start(), cluster.start("--job", jobs.classify)]
     for half in stream.iter_slices(10_000):
         before = cli("pin", cluster.path, jobs.learn)["serving"]
@@ -83,7 +83,7 @@ def test_classify_workers_share_partitions_and_follow_pins_and_rollbacks(cluster
 
     def served(question_id):
         time.sleep(1)
-        cluster.produce(jobs.questions, [{"id": question_id}] * 4, partitions=4)
+        cluster.produce(jobs.questions, [{"id": question_id, "x0": 0.5}] * 4, partitions=4)
 
         def answers():
             found = [answer for answer in cluster.read(jobs.predictions) if answer["id"] == question_id]

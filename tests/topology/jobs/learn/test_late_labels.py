@@ -134,6 +134,7 @@ def test_the_example_takes_raw_payments_and_chargebacks_to_fraud_scores():
         topology.run()
         since = until
     answers = sent(topology, "screen.predictions")[40_000:]
+    assert not [drift for drift in sent(topology, "fraud.drifts") if drift["kind"] == "input"]
     scores = [answer["probabilities"]["true"] for answer in answers]
     assert average_precision_score(stream["fraud"][40_000:], scores) > 0.5
     assert np.mean(scores) == pytest.approx(stream["fraud"][40_000:].mean(), abs=0.02)
