@@ -43,8 +43,8 @@ class Predictions(NamedTuple):
     scored: Scored
     added: set[str]
     """The columns that the history gave."""
-    incomplete: int
-    """How many rows lack some of those."""
+    complete: Array
+    """Which rows have all of those."""
 
     def refused(self) -> dict[int, str]:
         """The rows whose answers must not be given, with the reasons."""
@@ -146,4 +146,4 @@ class JobPredictor:
         if contributions:
             for answer, parts in zip(answers, model.contributions(table).iter_rows(named=True), strict=True):
                 answer.contributions = _largest(parts)
-        return Predictions(answers, model, scored, added, len(frame) - int(complete.sum()))
+        return Predictions(answers, model, scored, added, complete)

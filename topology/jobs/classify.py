@@ -110,12 +110,12 @@ class Classify(Job[ClassifySettings]):
         """Compare the events and their answers with the training window. The history's columns move by themselves."""
         model, scored = made.model, made.scored
         self._history_columns |= made.added
-        self._without_history += made.incomplete
+        self._without_history += (lacking := int((~made.complete).sum()))
         if model.profile is None:
             return
-        for event in self._monitor.observe(
-            model.profile, model.encoder, scored.values, outcomes(model.encoder, scored.said)
-        ):
+        rows = made.complete if lacking else slice(None)  # The others' answers differ for a reason that is known.
+        watched = scored.values[rows], outcomes(model.encoder, scored.said[rows])
+        for event in self._monitor.observe(model.profile, model.encoder, *watched):
             if (column := event["column"]) not in self._history_columns:
                 self._drifts.append({"time": time.time(), "column": column, "cause": event["cause"]})
                 drift = {"id": f"{self.context.name}:{place}:{column}", "row": model.rows, "onset": model.rows}
