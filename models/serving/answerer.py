@@ -176,7 +176,8 @@ class Answerer:
         empty = ~present.any(axis=1)
         lacking = {column: rows for column, start in self._expected if (rows := ~present[:, start]).any()}
         if len(rows := np.flatnonzero(np.logical_or.reduce([nothing, *lacking.values()]) & ~empty)):
-            said[rows] = self._predictor.averaged(values[rows], ~present[rows] & background.always, background)
+            # Its other gaps may have the same cause, as when a key's whole history is away, and then say nothing.
+            said[rows] = self._predictor.averaged(values[rows], ~present[rows], background)
         said[empty] = background.blank
         return said, {self.columns[column]: rows for column, rows in lacking.items()}, empty & bool(self._expected)
 
@@ -191,7 +192,8 @@ class Answerer:
         width = len(self.encoder.sources)
         typical, weights, kept = np.full((1, width), np.nan), np.ones(1), np.zeros(values.shape, bool)
         if background := self._background:
-            typical, weights, kept = background.values, background.weights, ~np.isfinite(values) & background.always
+            typical, weights, gaps = background.values, background.weights, ~np.isfinite(values)
+            kept = gaps & (gaps & background.always).any(axis=1, keepdims=True)
         answers = 1 if self.task == "regression" else len(self.classes)
 
         def score(rows: Array) -> Array:

@@ -123,18 +123,20 @@ def test_each_event_learns_the_history_of_its_own_time_whatever_the_batches_and_
 def test_the_example_takes_raw_payments_and_chargebacks_to_fraud_scores():
     config = (ROOT / "examples/fraud.toml").read_text()
     assert len(config.splitlines()) < 20
-    topology, stream = LocalTopology(tomllib.loads(config)["jobs"]), payment_stream(42_000)
+    topology, stream = LocalTopology(tomllib.loads(config)["jobs"]), payment_stream(31_500)
     times = stream.select(pl.col("paid_at", "known_at").str.to_datetime(time_zone="UTC").dt.epoch("ms"))
     stream, since = stream.with_columns(at=times["paid_at"], known=times["known_at"]), 0
-    for until in times["paid_at"][[39_999, 40_999, 41_999]]:
+    for until in times["paid_at"][29_999::300]:
         paid = stream.filter(pl.col("at").is_between(since, until, "right"))
         known = stream.filter("fraud", pl.col("known").is_between(since, until, "right")).sort("known")
         topology.produce("payments", lines(paid.select("id", "paid_at", "card", "shop", "amount")), None, paid["at"])
         topology.produce("chargebacks", lines(known.select("id", "fraud")), None, known["known"])
         topology.run()
         since = until
-    answers = sent(topology, "screen.predictions")[40_000:]
+    answers = sent(topology, "screen.predictions")[30_000:]
     assert not [drift for drift in sent(topology, "fraud.drifts") if drift["kind"] == "input"]
     scores = [answer["probabilities"]["true"] for answer in answers]
-    assert average_precision_score(stream["fraud"][40_000:], scores) > 0.5
-    assert np.mean(scores) == pytest.approx(stream["fraud"][40_000:].mean(), abs=0.02)
+    assert average_precision_score(stream["fraud"][30_000:], scores) > 0.5
+    alone = [answer["probabilities"]["true"] for answer in sent(topology, "screen.predictions") if "history" in answer]
+    assert np.mean(alone) == pytest.approx(stream["fraud"].mean(), abs=0.03)
+    assert np.mean(scores) == pytest.approx(stream["fraud"][30_000:].mean(), abs=0.02)
