@@ -102,7 +102,8 @@ class Replayer:
         lines, ends = self._lines[topic], await self._broker.end_offsets(topic)
 
         def deleted(messages: Iterable[PlacedMessage]) -> list[tuple[int, int]]:
-            places, found = defaultdict(list), []
+            places: dict[bytes | None, list[tuple[int, int]]] = defaultdict(list)
+            found = []
             for message in messages:
                 if message.value() is None:
                     found += places.pop(message.key(), [])
