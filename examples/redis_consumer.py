@@ -2,7 +2,8 @@
 
 python examples/redis_consumer.py redis://127.0.0.1:6379/0 prices '{"demand": 0.4}'
 
-It takes flat events whose numbers and durations are plain numbers, and whose times are ISO 8601. It raises on others.
+It takes flat events whose numbers and durations are plain numbers, and whose times are ISO 8601 or seconds
+since 1970. It raises on others.
 """
 
 import base64
@@ -83,7 +84,7 @@ def read(cell, source):
         found = {zlib.crc32(word.encode()) % buckets for word in WORD.findall(text.lower())}
         return [float(bucket in found) for bucket in range(buckets)]
     if kind == "time":
-        at = datetime.fromisoformat(text)
+        at = datetime.fromtimestamp(float(text), UTC) if isinstance(cell, int | float) else datetime.fromisoformat(text)
         hour = (3600 * at.hour + 60 * at.minute + at.second) / 3600
         return [at.replace(tzinfo=at.tzinfo or UTC).timestamp(), hour, at.isoweekday(), at.day, at.month]
     number = float({"true": 1, "false": 0}.get(text.lower(), text))

@@ -117,7 +117,7 @@ class Regressor(StreamEstimator, base.Regressor):
     ) -> None:
         super().__init__(locals(), task="regression")
 
-    def predict_one(self, x: Event) -> float:  # type: ignore[override]
+    def predict_one(self, x: Event) -> float:
         """0 until a row has been learned."""
         with self._lock:
             return float(self._answerer().predict_one(x))

@@ -37,7 +37,7 @@ _STALEST = 500  # Rows, by which what a lone tree knows of its usual rows may la
 
 
 def _settings(parameters: Mapping[str, Any]) -> LearnerSettings:
-    options = {}
+    options: dict[str, Any] = {}
     for name, value in parameters.items():
         if name in COLUMN_LISTS and value is not None and not isinstance(value, str):
             options[name] = tuple(map(str, value))

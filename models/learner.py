@@ -87,7 +87,7 @@ class StreamLearner:
     def learn(self, rows: EncodedRows, fit: bool = True) -> Array:
         """Learn the rows and make the fits that fall due. Returns the tree's test-then-train predictions."""
         first, last = self.rows, self.rows + len(rows)
-        fits, due = [], _next_fit(max(first, last - _FITTED_TAIL))
+        fits, due = list[int](), _next_fit(max(first, last - _FITTED_TAIL))
         while fit and due <= last:
             fits = [*(fits if due > _YOUNG else []), due]
             due = _next_fit(due)

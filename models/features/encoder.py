@@ -2,8 +2,9 @@
 
 import functools
 import math
+import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
@@ -167,6 +168,26 @@ class Encoder:
                 values += (math.nan,) * column.width
                 unsound.append(_unsound(0, column, cell))
         return values, unsound
+
+    def usual_reader(self, keys: Sequence[Hashable]) -> Callable[[Mapping[Any, Any]], Sequence[Any]]:
+        """A quick way to the values of a row with these keys, one a column. Its caller checks that they are numbers.
+
+        It raises `KeyError` if a key is absent, or if any column takes more than that to read.
+        """
+        if not all(column.kind in ("number", "category") for column in self.columns):
+            return operator.itemgetter(object())
+        pick: Callable[[Mapping[Any, Any]], Sequence[Any]] = (
+            operator.itemgetter(*keys) if len(keys) > 1 else lambda row: [row[key] for key in keys]
+        )
+        places = np.flatnonzero(self.nominal).tolist()
+
+        def coded(row: Mapping[Any, Any]) -> list[Any]:
+            cells = list(pick(row))
+            for place in places:
+                cells[place] = code_of(cells[place])
+            return cells
+
+        return coded if places else pick
 
     @functools.cached_property
     def _plan(self) -> list[tuple[str, str, SourceColumn]]:

@@ -55,4 +55,4 @@ def background(examples: Examples, classes: int) -> Background:
         counts >= min(_FEWEST_ALWAYS, len(examples))
     )
     typical, weights = _typical(examples, classes)
-    return Background(typical, weights, always, _blank(examples, ~present.any(axis=1), classes))
+    return Background(typical, weights, always, _blank(examples, np.count_nonzero(present, axis=1) == 0, classes))

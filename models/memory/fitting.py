@@ -56,7 +56,7 @@ def _tamed(labels: Array) -> Array:
 def _is_sorted(examples: Examples, classes: int) -> bool:
     """Whether each class came in one run, as in a table sorted by it. Then recent rows say nothing of the next."""
     labels = examples.labels
-    return classes > 1 and 0 < np.count_nonzero(labels[1:] != labels[:-1]) < min(classes, len(labels) / 10)
+    return classes > 1 and 0 < int(np.count_nonzero(labels[1:] != labels[:-1])) < min(classes, len(labels) / 10)
 
 
 class _Fit:
@@ -147,10 +147,12 @@ class _Fit:
 
     def _losses(self, answers: Stale) -> Array:
         """The boosted trees'."""
-        votes, weights = answers.votes[:, BOOSTED], answers.weights / self._examples.weights.mean()
+        votes = answers.votes[:, BOOSTED]
         if self._classes:
-            return -votes[np.arange(len(votes)), answers.labels.astype(np.intp)] * weights
-        return np.abs(votes[:, 0] - answers.labels) * weights
+            losses = -votes[np.arange(len(votes)), answers.labels.astype(np.intp)]
+        else:
+            losses = np.abs(votes[:, 0] - answers.labels)
+        return np.asarray(losses * answers.weights / self._examples.weights.mean())
 
     def _meet_breaks(self, workings: Workings, newest: Stale) -> Workings:
         """Leave out the rows before a break, or take them back. Either way the members are made anew."""
@@ -189,7 +191,7 @@ class _Fit:
             return np.array([np.average(examples.labels, weights=examples.weights)])
         totals = np.bincount(examples.labels.astype(np.intp), examples.weights, self._classes)
         totals += max(0.5 * examples.weights.min(), 1e-12 * totals.sum())
-        return totals / totals.sum()
+        return np.asarray(totals / totals.sum())
 
     def _members(self, examples: Examples) -> tuple[Blend, net.Trainee]:
         """All made anew, with the usual weights."""

@@ -149,7 +149,7 @@ def _schedule(rows: int, fresh: int, recipe: Recipe, random: np.random.Generator
     """The rows to step on: each of the last `fresh` ones in turn, and between them rows drawn from those before."""
     ends, turns = np.arange(rows - fresh, rows)[:, None] + 1, np.arange(recipe.replays + 1)
     reach = np.where(turns <= recipe.recent_replays, np.minimum(ends, _RECENT), ends) * (turns > 0)
-    return (ends - 1 - (random.random(reach.shape) * reach).astype(np.int64)).ravel()
+    return np.ravel(ends - 1 - (random.random(reach.shape) * reach).astype(np.int64))
 
 
 def train(trainee: Trainee, examples: Examples, classes: int, fresh: int, random: np.random.Generator) -> Trainee:

@@ -28,6 +28,7 @@ _LOWEST = np.array([-1.0, 0, 0, 0])
 _MOST_WEIGHT = 1.1  # For numbers. More would bet that a trend of the last rows goes on.
 _LONGEST_STEP = 0.3
 _ANSWERS_PER_BAND = 400
+_REACH = 3
 
 
 class Stale(msgspec.Struct, frozen=True):
@@ -53,7 +54,7 @@ class Stale(msgspec.Struct, frozen=True):
 
     def fading(self, most: int) -> Array:
         """Each answer's weight, with the older ones counting for less."""
-        return self.weights / self.weights.mean() * np.exp(np.arange(-len(self), 0) / (most / 3))
+        return np.asarray(self.weights / self.weights.mean() * np.exp(np.arange(-len(self), 0) / (most / 3)))
 
 
 def answers_to_keep(labels: Array, classes: int) -> int:
@@ -104,13 +105,13 @@ def _newton_step(weights: Array, slope: Array, curvature: Array, longest: float)
     """Only the shares' weight may fall below 0. That takes back the prior, which every other member has in its vote."""
     free, step = (weights > _LOWEST) | (slope < 0), np.zeros(MEMBERS)
     step[free] = np.linalg.solve(curvature[free][:, free], slope[free])
-    return np.maximum(weights - step * min(1, longest / (np.abs(step).max() + 1e-12)), _LOWEST)
+    return np.asarray(np.maximum(weights - step * min(1, longest / (np.abs(step).max() + 1e-12)), _LOWEST))
 
 
 def prior(with_tree: float) -> Array:
     """The usual weights, if the tree gave this share of the answers. After a fit from scratch it has given none."""
     weights = PRIOR * np.where(np.arange(MEMBERS) == TREE, with_tree, 1)
-    return weights / weights.sum()
+    return np.asarray(weights / weights.sum())
 
 
 def usual_weights(stale: Stale) -> Array:
@@ -188,7 +189,10 @@ def interval(predictions: Array, labels: Array) -> Interval:
     errors = [np.sort(labels[band] - predictions[band]) for band in bands]
     below, above = ([each[int(share * len(each))] for each in errors] for share in (_TAIL, 1 - _TAIL))
     at = np.array([predictions[band[len(band) // 2]] for band in bands], np.float64)
-    return Interval(at, np.maximum(-np.array(below), 0), np.maximum(above, 0))
+    # A number that grows leaves the last band behind, and its errors go on growing.
+    widths = np.maximum([-np.array(below), above], 0)
+    widths = np.column_stack([widths, widths[:, -1] + _REACH * np.maximum(widths[:, -1] - widths[:, 0], 0)])
+    return Interval(np.append(at, at[-1] + _REACH * (at[-1] - at[0])), widths[0].copy(), widths[1].copy())
 
 
 def choose_threshold(

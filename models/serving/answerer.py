@@ -1,7 +1,8 @@
 """Answering raw events. A published model and an estimator do it with the same code, and so say the same."""
 
 import functools
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,7 +80,7 @@ class Answerer:
         return self._said(values)[0], unreadable(unsound)
 
     def predict_one(self, x: Event) -> Any:
-        said = self._said_of_one(self._read(x))
+        said = self._said_of_one(x)
         if self.task == "regression":
             return said[0]
         if decision := self._decision:
@@ -88,7 +89,7 @@ class Answerer:
 
     def predict_proba_one(self, x: Event) -> dict[Any, float]:
         self._require("classification", "probabilities")
-        return dict(zip(self.classes, self._said_of_one(self._read(x)), strict=True))
+        return dict(zip(self.classes, self._said_of_one(x), strict=True))
 
     def predict_interval_one(self, x: Event) -> tuple[float, float]:
         """The range that holds the true number 80% of the time."""
@@ -162,7 +163,18 @@ class Answerer:
         refuse(unreadable(unsound))
         return values
 
-    def _said_of_one(self, values: list[float]) -> list[float]:
+    @functools.cached_property
+    def _usual_values(self) -> Callable[[Event], Sequence[float]]:
+        return self.encoder.usual_reader(self.columns)
+
+    def _said_of_one(self, x: Event) -> list[float]:
+        try:
+            usual = not self.history and type(x) is dict and math.isfinite(sum(cells := self._usual_values(x), 0.0))
+        except (KeyError, TypeError, OverflowError):
+            usual = False
+        if usual:
+            return self._predictor.said_of_one(cells)
+        values = self._read(x)
         if self._background and not abs(sum(values)) < np.inf:
             lacks = any(not abs(values[start]) < np.inf for _, start in self._expected)
             if lacks or not any(abs(value) < np.inf for value in values):
@@ -173,7 +185,7 @@ class Answerer:
         said, background, nothing = self._predictor.said(values), self._background, np.zeros(len(values), bool)
         if not background or not values.size or (present := np.isfinite(values)).all():
             return said, {}, nothing
-        empty = ~present.any(axis=1)
+        empty = np.count_nonzero(present, axis=1) == 0
         lacking = {column: rows for column, start in self._expected if (rows := ~present[:, start]).any()}
         if len(rows := np.flatnonzero(np.logical_or.reduce([nothing, *lacking.values()]) & ~empty)):
             # Its other gaps may have the same cause, as when a key's whole history is away, and then say nothing.

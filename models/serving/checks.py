@@ -88,4 +88,4 @@ def check_background(background: Background, columns: int, classes: int) -> None
     _check("always", background.always, "?", (columns,), 0, 1)
     _check("blank", background.blank, "f8", (classes or 3,), *((0, 1 + 1e-9) if classes else (-1e300, 1e300)))
     shape = len(background.weights), columns
-    require((background.values.dtype, background.values.shape) == ("f8", shape), "the background has the wrong shape")
+    require(background.values.dtype == "f8" and background.values.shape == shape, "the background has the wrong shape")

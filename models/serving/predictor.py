@@ -2,18 +2,18 @@
 
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from ...core.jit.kernels import Array
 from ...core.jit.simd import WIDTH
 from ...core.jit.structs import zero_lanes
-from ..tree.kernels.arrays import Batch
+from ..tree.kernels.predict_learn import PREDICT
 from .blend import BlendScorer, direct_answer
-from .kernels import Questions
 from .members import Background, Blend
-from .predict import Scorer
+from .predict import Scorer, direct_run
 
 _MOST_CELLS = 1 << 21  # Of the rows that are scored at once, when each is tried with every row of the background.
 _TENTH = 1.2816  # Standard deviations, from the mean of a normal distribution to its outer tenth.
@@ -26,16 +26,16 @@ class Predictor:
         self._tree, self._blend, self._classes = tree, blend, classes
         self._scorer, self._lock = blend and BlendScorer(blend), threading.Lock()
         self._values = np.empty((1, columns))
-        self._batch, self._questions = self._prepare(self._values)
+        scores, self._calls = self._prepare(self._values)
         self._bytes, self._pack = self._values[0].view(np.uint8).data, struct.Struct(f"{columns}d").pack
-        self._scores = self._batch.scores.ravel()[: classes or 1].data
+        self._scores = scores[0, : classes or 1].data
 
     def said(self, values: Array) -> Array:
         """`[row, class]`, or `[row, (prediction, low, high)]`."""
-        batch, questions = self._prepare(values)
+        scores, calls = self._prepare(values)
         with self._lock:
-            self._score(batch, questions, len(values))
-        scores = batch.scores.reshape(len(values), batch.scores.shape[1] * WIDTH)
+            for call in calls:
+                call()
         if (blend := self._blend) and (ends := blend.interval):
             numbers = scores[:, 0].astype(np.float64) * blend.spread + blend.centre
             below, above = (np.interp(numbers, ends.at, widths) for widths in (ends.below, ends.above))
@@ -50,14 +50,15 @@ class Predictor:
         """A row of `said`, but without the interval."""
         with self._lock:
             self._bytes[:] = self._pack(*values)
-            self._score(self._batch, self._questions, 1)
+            for call in self._calls:
+                call()
             scores = self._scores.tolist()
-        if self._blend and self._blend.interval:
+        if self._classes:
+            mass = sum(scores)
+            return [score / mass for score in scores]
+        if self._blend:
             return [scores[0] * self._blend.spread + self._blend.centre]
-        if not self._tree:
-            return [0.0]
-        mass = sum(scores)
-        return [score / mass for score in scores[: self._classes]]
+        return [] if self._tree else [0.0]
 
     def averaged(self, values: Array, gaps: Array, background: Background) -> Array:
         """As `said`, averaged over the background's values in place of those that `gaps[row, column]` marks."""
@@ -73,15 +74,18 @@ class Predictor:
             means.append(mean)
         return np.concatenate(means)
 
-    def _prepare(self, values: Array) -> tuple[Batch, Questions | None]:
-        """The blend reads the tree's probabilities where the tree puts them."""
-        batch = self._tree.batch(values) if self._tree else Batch()
-        if not self._tree:
-            batch.scores = zero_lanes(len(values), 1)
-        return batch, self._scorer.questions(values, batch.scores) if self._scorer else None
-
-    def _score(self, batch: Batch, questions: Questions | None, rows: int) -> None:
-        if self._tree:
-            self._tree.score(batch, rows)
-        if self._scorer and questions:
-            direct_answer()(self._scorer.arrays, questions, 0, rows)
+    def _prepare(self, values: Array) -> tuple[Array, list[Callable[[], object]]]:
+        """The scores, and the calls that fill them. The blend's take the place of the tree's, which it reads."""
+        rows, calls = len(values), list[Callable[[], object]]()
+        if tree := self._tree:
+            batch = tree.batch(values)
+            scores = batch.scores
+            if len(tree.trees) == 1:
+                calls.append(partial(direct_run(), tree.state, tree.trees[0], batch, 0, rows, PREDICT))
+            else:
+                calls.append(partial(tree.score, batch, rows))
+        else:
+            scores = zero_lanes(rows, 1)
+        if scorer := self._scorer:
+            calls.append(partial(direct_answer(), scorer.arrays, scorer.questions(values, scores), 0, rows))
+        return scores.reshape(rows, scores.shape[1] * WIDTH), calls

@@ -1,6 +1,5 @@
 """One row at a time. A row like the last one goes straight to the kernel, in about a microsecond."""
 
-import operator
 import struct
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ...core.jit.structs import zero_lanes
-from ..features.cells import code_of
 from ..features.encoder import Encoder
 from ..features.frames import as_row, label_text
 from ..features.pipeline import Encoded, checked_weight
@@ -125,17 +123,6 @@ class SingleRows:
         self._categories = [
             (name, keys[at], at, named[name]) for at, name in enumerate(self._learner.encoder.by_name) if name in named
         ]
-        pick: Callable[[Event], Any] = (
-            operator.itemgetter(*keys) if len(keys) > 1 else lambda x: [x[key] for key in keys]
-        )
-        places = [place for _, _, place, _ in self._categories]
-
-        def coded(x: Event) -> list[Any]:
-            cells = list(pick(x))
-            for place in places:
-                cells[place] = code_of(cells[place])
-            return cells
-
         plain = all(column.kind in ("number", "category") for column in columns)
-        self._cells = (coded if places else pick) if plain else operator.itemgetter(object())
+        self._cells = self._learner.encoder.usual_reader(keys)
         self._width = len(columns) if plain else -1

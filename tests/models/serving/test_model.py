@@ -129,7 +129,7 @@ def test_a_folder_keeps_recent_versions(tmp_path):
 
 
 def test_publishing_drops_old_versions_but_not_the_pinned_one():
-    changes = publication(13, b"model", {}, range(1, 13), pinned=2)
+    changes = publication(13, b"model", {}, dict.fromkeys(range(1, 13), 0), pinned=2)
     assert [field for field, value in changes.items() if value is None] == [
         "model:1",
         "figures:1",
