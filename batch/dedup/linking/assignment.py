@@ -26,6 +26,7 @@ _TOLL, _TOLL_OF_RELATIVES = 0.45, 2.0
 _PLAIN_NATS, _RARE_CODE = 3.0, 0.25  # A plain match that shares a rare code, such as a model number, pays none.
 _FIRST_LINKED, _MOST_LINKED = 0.65, 0.93  # The share of rows that are expected to have a partner.
 _ANSWER_NATS, _ANSWER_WORTH = 25.0, 5.0
+_LIKELY_NATS, _SURE_NATS, _MANY_SURE, _BARS = 2.0, 8.0, 0.3, (7.5, 3.5)
 _DOUBTFUL = 0.02
 _PRIOR_ROWS = 4  # A handful of rows cannot show that most have a partner.
 
@@ -126,6 +127,18 @@ def _chosen(pairs: Array, merits: Array, among: Array, single: tuple[bool, bool]
     return chosen
 
 
+def _plain_chances(rows: _Rivalry, single: tuple[bool, bool]) -> Array:
+    """For each row's best choice, by the fixed weights: few links among many near misses give nothing to adapt to.
+
+    Near misses thin out as the odds rise, and links do not. So the more pairs are beyond doubt, the lower the bar.
+    """
+    nats = rows.start - _TOLL_OF_RELATIVES * rows.signs[:, list(WEIGHTS).index(RELATIVES)]
+    best = _chosen(rows.groups, nats, (nats > _LIKELY_NATS) & (rows.answers >= 0), single)
+    sure = np.count_nonzero(nats[best] > _SURE_NATS) / (np.count_nonzero(best) + _PRIOR_ROWS)
+    chances: Array = best * sigmoid(nats - np.interp(sure, (0, _MANY_SURE), _BARS))
+    return chances
+
+
 def assign(found: Candidates, single: tuple[bool, bool], answers: Array) -> tuple[Array, Array]:
     """By pair: the probability that its rows describe one thing, and whether it is their best choice.
 
@@ -140,6 +153,8 @@ def assign(found: Candidates, single: tuple[bool, bool], answers: Array) -> tupl
     heights = np.array([len(copies) for copies in found.groups])
     rivalry = _Rivalry(found.pairs, signs, start, cells, answers)
     chances = _shares(rivalry, heights, single)
+    if (plain := _plain_chances(rivalry, single)).sum() > chances.sum():
+        chances = np.maximum(chances, plain)
     merits = chances + sigmoid(start / _ANSWER_NATS) / 10 + 2 * answers
 
     # Which of two copies is linked is a toss-up, but either link is right. So groups of copies are linked as well.

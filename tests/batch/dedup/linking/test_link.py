@@ -137,3 +137,8 @@ def test_huge_cells_and_wide_rows_are_cut():
 def test_bad_options(options, message):
     with pytest.raises(DriftmillError, match=message):
         link({"a": ["x"]}, {"b": ["x"]}, **options)
+
+
+def test_a_few_links_among_many_near_misses():
+    left, right = overlapping(*dealt(records.citations(4000, seed=7)), 0.03)
+    assert f1(linked(left, right), left, right) > 0.8
