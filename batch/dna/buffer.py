@@ -149,7 +149,11 @@ class ReleaseBuffer:
             self._counts.loss += group.loss
             self._counts.ambiguity.add(group)
             published.append(Published(self._counts.groups, len(group.members), group.sequence.decode()))
-        for reference in new_references(self._strand, (group.sequence for group in chosen)):
+        # A generalisation of unrelated sequences is mostly blurred, and shows no region's strand.
+        clear = (
+            group.sequence for group in chosen if 2 * len(group.sequence.translate(None, b"ACGT")) < len(group.sequence)
+        )
+        for reference in new_references(self._strand, clear):
             if sum(map(len, self._strand)) < _MAX_STRAND_BASES:
                 self._strand.append(reference)
         return published
