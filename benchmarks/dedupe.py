@@ -1,4 +1,4 @@
-"""Duplicate resolution: `python -m benchmarks.dedupe [quality speed scale methods live job]`."""
+"""Duplicate resolution: `python -m benchmarks.dedupe [quality generated distinct speed scale methods live job]`."""
 
 import contextlib
 import multiprocessing
@@ -8,16 +8,25 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from benchmarks import records
 from benchmarks.harness import DATA, DRIFTMILL, print_table, process_cost
 from driftmill.batch.dedup.api import resolve
+from driftmill.batch.dedup.blocking.candidates import TokenIndex
 from driftmill.batch.dedup.live.index import LiveIndex
+from driftmill.batch.dedup.matcher import Matcher, plan_for
+from driftmill.batch.dedup.options import Options
 from driftmill.batch.dedup.resolution import pairwise_scores
+from driftmill.formats.values.cells import as_text
 from tests.batch.dedup.streams import f1_after_merges
 
-COLLECTED = ("febrl3", "historical_50k", "cora", "fodors_zagats", "dblp_acm", "musicbrainz_20k", "chicago_childcare")
+COLLECTED = (
+    *("febrl3", "historical_50k", "cora", "fodors_zagats", "dblp_acm", "musicbrainz_20k", "chicago_childcare"),
+    *("abt_buy", "amazon_google", "cddb", "affiliations", "sigmod22_notebooks"),
+)
+DISTINCT = ("planes", "mpg", "fastfood", "zipcodes", "world_cities")
 SCRATCH = tempfile.TemporaryDirectory()
 OUT = Path(SCRATCH.name) / "out.csv"
 
@@ -27,7 +36,7 @@ def path(name):
 
 
 def read(name):
-    return pl.read_csv(path(name), infer_schema=False).drop("id")
+    return pl.read_csv(path(name), infer_schema=False).drop("id", strict=False)
 
 
 def scores(table, **options):
@@ -38,26 +47,52 @@ def figure(value):
     return f"{value:.4f}"
 
 
-def cells(table):
-    return table.drop("entity").fill_null("").to_dict(as_series=False)
+def streamed(table):
+    cells = pl.DataFrame(list(map(as_text, table.drop("entity", strict=False)))).fill_null("")
+    return LiveIndex().take(list(map(str, range(table.height))), cells.to_dict(as_series=False))
+
+
+def streamed_entities(table):
+    ids, merges = streamed(table)
+    return len(set(ids) - {merge.merged_id for merge in merges})
+
+
+def calibration(table):
+    """How many candidate pairs are given 0.5 to 0.9, their mean probability, and the share that are right."""
+    text, entity = pl.DataFrame(list(map(as_text, table.drop("entity")))), table["entity"].to_numpy()
+    matcher = Matcher(plan_for(text, Options()), Options())
+    matcher.add_table(text, text.height)
+    pairs = TokenIndex(matcher.records).new_pairs()
+    given = 1 / (1 + np.exp2(-matcher.fit(pairs).clip(-60, 60)))
+    band = (given > 0.5) & (given < 0.9)
+    count, right = int(band.sum()), entity[pairs[band, 0]] == entity[pairs[band, 1]]
+    return count, float(given[band].sum()) / max(count, 1), int(right.sum()) / max(count, 1)
+
+
+def _scored(name, table):
+    shuffled = table.sample(fraction=1, shuffle=True, seed=1)
+    return name, *map(figure, scores(table).values()), figure(f1_after_merges(*streamed(shuffled), shuffled["entity"]))
 
 
 def quality():
     """Pairwise scores with no options, on the file and streamed from a cold start in another order."""
+    header = ("Table", "Precision", "Recall", "F1", "F1, streamed", "Pairs given 0.5 to 0.9", "Their mean", "Right")
+    print_table(header, ((*_scored(name, read(name)), *calibration(read(name))) for name in COLLECTED))
 
-    def row(name, table):
-        shuffled = table.sample(fraction=1, shuffle=True, seed=1)
-        results = LiveIndex().take(list(map(str, range(table.height))), cells(shuffled))
-        return name, *map(figure, scores(table).values()), figure(f1_after_merges(*results, shuffled["entity"]))
 
-    header = ("Table", "Precision", "Recall", "F1", "F1, streamed")
-    print_table(header, (row(name, read(name)) for name in (*COLLECTED, "people_100k", "people_500k")))
-    print_table(header, (row(name, make()) for name, make in records.KINDS.items() if "no duplicates" not in name))
+def generated():
+    kinds = {name: make for name, make in records.KINDS.items() if "no duplicates" not in name}
+    print_table(
+        ("Table", "Precision", "Recall", "F1", "F1, streamed"), (_scored(n, make()) for n, make in kinds.items())
+    )
 
-    clean = {name: make() for name, make in records.KINDS.items() if "no duplicates" in name}
-    clean |= {name: read(name).unique("entity", keep="first", maintain_order=True) for name in COLLECTED}
-    rows = ((name, t.height, t.height - len(resolve(t, ignore="entity").sizes)) for name, t in clean.items())
-    print_table(("Table without duplicates", "Rows", "Merged wrongly"), rows)
+
+def distinct():
+    """Tables in which every row is a different thing."""
+    clean = {name: read(f"distinct/{name}") for name in DISTINCT}
+    clean |= {name: make().drop("entity") for name, make in records.KINDS.items() if "no duplicates" in name}
+    rows = ((n, t.height, t.height - len(resolve(t).sizes), t.height - streamed_entities(t)) for n, t in clean.items())
+    print_table(("Table without duplicates", "Rows", "Merged away", "Streamed"), rows)
 
 
 def measured(column, *command):
@@ -171,7 +206,7 @@ def job():
 
 
 if __name__ == "__main__":
-    parts = (quality, speed, scale, methods, live, job)
+    parts = (quality, generated, distinct, speed, scale, methods, live, job)
     for part in parts:
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -114,7 +114,7 @@ class Matcher:
     def add(self, columns: Mapping[str, Sequence[str]], count: int) -> None:
         """Append rows, given as a list of cells for each of `self.columns`."""
         self.rules.add(columns, self.records.count, count)
-        self.records.add([columns[field.name] for field in self.fields], count)
+        self.records.add([field.cells(columns) for field in self.fields], count)
 
     def add_table(self, table: pl.DataFrame, count: int) -> None:
         """Append `count` rows of text. A column that the table lacks is blank."""

@@ -7,10 +7,10 @@ from driftmill.batch.dedup.scoring.network import HIDDEN, RIVALS, ROLES, Network
 from driftmill.batch.dedup.scoring.signs import SIGNS
 
 _CONTEXT_UNITS = 32
-_STEP_TABLES, _STEP_PAIRS = 48, 24
-_RATE, _DECAY = 0.006, 0.03
+_STEP_TABLES, _STEP_PAIRS = 96, 12
+_RATE, _DECAY = 0.006, 0.14
 _STAKE_PER_ROW = 0.08
-_CONTEXT_NOISE = 0.06  # It keeps the networks from knowing a table by its context.
+_CONTEXT_NOISE = 0.12  # It keeps the networks from knowing a table by its context.
 
 
 def _new_network(random, context_size):

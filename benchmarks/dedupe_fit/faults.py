@@ -8,10 +8,7 @@ from benchmarks.records import Maker
 
 _NUMBER = re.compile(r"-?\d*\.\d+")
 _DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
-SHORT_FORMS = {
-    **{"street": "St", "avenue": "Ave", "road": "Rd", "drive": "Dr", "suite": "Ste", "north": "N", "and": "&"},
-    **{"company": "Co", "limited": "Ltd", "corporation": "Corp", "incorporated": "Inc", "international": "Intl"},
-}
+SHORT_FORMS = {"street": "Str", "avenue": "Av", "north": "N", "and": "&", "systems": "Sys", "technologies": "Tech"}
 STOCK_WORDS = ("The", "Inc", "Ltd", "Group", "Co", "New", "(old)", "Mr", "Dr", "LLC", "USA", "Center", "Main")
 KEY_HEADERS = ("id", "row_id", "record", "key")
 
@@ -49,6 +46,14 @@ class Faults:
             for name in table.columns:
                 if name not in naming and make.random() < 0.3:
                     self.rates[name][self.replace] = make.uniform(0.2, 0.7)
+        if make.random() < 0.2:  # One or two faults, made again and again.
+            rate = make.choice((0.5, 1))
+            self.rates = {name: {} for name in table.columns}
+            for name in make.choices([*naming, *naming, *table.columns], k=make.randint(1, 2)):
+                self.rates[name][make.choice((self.typo, self.typo, self.shorten, self.blank, self.add_word))] = rate
+        for name in {"first_name", "name", "sex"} & set(table.columns):  # Or nothing would tell a copy from a twin.
+            if self.replace in self.rates[name]:
+                self.rates[name][self.replace] *= 0.3 if {"ssn", "email"} & set(table.columns) else 0.03
         self.most = make.choice((1, 1, 2, 3, 99)) if table.width > 2 else 2
         self.swaps = make.maybe(0.2, level / 2, 0)
 

@@ -25,8 +25,13 @@ class _World:
     def __init__(self, make, rows):
         self.make = make
         words = _vocabulary(make.choice(LOCALES))
-        self.given = {sex: make.zipf(words[f"first_name_{name}"]) for sex, name in (("M", "male"), ("F", "female"))}
-        self.family = make.maybe(0.7, make.zipf(words["last_name"]), make.words(2000))
+        variety = make.maybe(
+            0.75, None, int(spread(make, 15, 200))
+        )  # Few names give a small table a large one's namesakes.
+        self.given = {
+            sex: make.zipf(words[f"first_name_{name}"][:variety]) for sex, name in (("M", "male"), ("F", "female"))
+        }
+        self.family = make.maybe(0.7, make.zipf(words["last_name"][:variety]), make.words(2000))
         self.job, self.street = make.zipf(words["job"][:60]), make.zipf(words["street_name"][: 10 + rows])
         towns = words["city"][: int(spread(make, 1, 600))]
         self.town = make.zipf((town, make.digits(5), make.choice("ABCDEFGH") + "X") for town in towns)
@@ -60,7 +65,9 @@ def _address_columns(make):
 def people(make, count):
     """With spouses, twins, sons named after their fathers, and namesakes."""
     world, rows = _World(make, count), []
-    relatives, twins, juniors, namesakes = (make.maybe(0.6, spread(make, 0.01, top), 0) for top in (0.6, 0.1, 0.1, 0.1))
+    relatives, twins, juniors, namesakes = (
+        make.maybe(0.6, spread(make, 0.01, top), 0) for top in (0.6, 0.15, 0.1, 0.3)
+    )
 
     def person(family, home, sex=None, given=None, born=None):
         sex = sex or make.choice("MF")
@@ -120,6 +127,9 @@ def firms(make, count):
             rows.append(rows[-1] | world.home())
     table, rate = _frame(rows[:count], columns), make.uniform(0.2, 0.9)
 
+    stock = make.maybe(0.5, ["Holdings", "International", "Europe", "USA"], [make.word() for _ in range(6)])
+    wordiness = make.uniform(0.1, 0.6)
+
     def vary(row):
         name = row[columns[0]]
         if make.random() < rate:
@@ -131,7 +141,7 @@ def firms(make, count):
                     [
                         make.maybe(0.08, "The"),
                         bare,
-                        make.maybe(0.2, make.choice(("Holdings", "International", "Europe", "USA"))),
+                        make.maybe(wordiness, make.choice(stock)),
                         ending,
                     ],
                 )
@@ -180,9 +190,28 @@ def goods(make, count):
     return _frame(rows[:count], ["title", *_some(make, {"brand": 0.5, "category": 0.4, "price": 0.6})]), None
 
 
+def ledger(make, count):
+    """Orders or visits. The same people buy the same things again, and only a date or a number says so."""
+    world, days = _World(make, count), [make.day() for _ in range(int(spread(make, 20, 1500)))]
+    names = (f"{world.given['F']()} {world.family()}" for _ in range(int(count / spread(make, 1.5, 30)) + 2))
+    customer = make.zipf({"customer": name} | world.home() for name in names)
+    article = make.zipf(
+        (f"{make.word()} {make.choice(GOODS)}", f"{spread(make, 2, 500):.2f}") for _ in range(int(spread(make, 3, 400)))
+    )
+    clock, rows = make.maybe(0.25, " {}:{:02}", ""), []
+    for _ in range(count):
+        bought, quantity = dict(zip(("article", "price"), article(), strict=True)), make.choice((1, 1, 2, 3, 5))
+        when = make.choice(days) + clock.format(make.randint(8, 19), make.randrange(60))
+        rows.append(
+            customer() | bought | {"date": when, "quantity": str(quantity), "total": f"{spread(make, 2, 900):.2f}"}
+        )
+    chances = {"city": 0.5, "phone": 0.2, "article": 0.8, "price": 0.5, "quantity": 0.6, "total": 0.2}
+    return _frame(rows, ["customer", "date", *_some(make, chances)]), None
+
+
 def invented(make, count):
     """A table with `entity`, and in one case out of four no duplicates."""
-    kind = make.choice((people, people, people, people, firms, firms, addresses, goods))
+    kind = make.choice((people, people, people, people, firms, firms, addresses, goods, ledger, ledger))
     table, vary = kind(make, count)
     if make.random() < 0.25:
         return table.with_columns(entity=pl.int_range(pl.len()).cast(pl.String))

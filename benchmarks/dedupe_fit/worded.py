@@ -40,7 +40,11 @@ def listings(make, count):
     )
     styles = [
         {"keep": make.uniform(0.55, 1), "junk": spread(make, 0.1, 6), "disorder": make.choice((0, 0.5, 1, 4))}
-        | {"blurb": make.choice((0, 4, 12, 40)), "model": make.uniform(0.6, 1), "price": make.choice((0.4, 0.9, 1))}
+        | {
+            "blurb": make.choice((0, 4, 12, 40)),
+            "model": make.choice((0.1, 0.6, 0.9, 1)),
+            "price": make.choice((0.4, 0.9, 1)),
+        }
         | {"dash": make.choice(("", "-", " ")), "brand": make.choice((0.1, 0.9, 1))}
         for _ in range(make.choice((1, 2, 2, 5)))
     ]
@@ -59,6 +63,7 @@ def listings(make, count):
             blurb, price = [feature() for _ in range(40)], spread(make, 10, 900)
             letters = make.maybe(numbered, "".join(make.choices(string.ascii_uppercase, k=make.randint(1, 4))))
             number, way, unit = make.randint(10, 5000), make.randrange(4), make.choice(("GB", " inch", "", "W"))
+            silent = make.random() < 0.35  # Only the model number tells the members apart.
             for at in range(1 + int(make.expovariate(1 / ranges))):
                 variant = (
                     (f"{(at + 1) * 4}{unit}", str(2005 + at), COLOURS[at % 5], feature())[way]
@@ -71,7 +76,7 @@ def listings(make, count):
                 )
                 own = [make.maybe(0.8, word, feature()) for word in blurb]
                 yield family | {
-                    "variant": variant,
+                    "variant": None if letters and silent else variant,
                     "model": model,
                     "blurb": own,
                     "price": price * make.uniform(0.7, 1.5),
@@ -92,7 +97,8 @@ def listings(make, count):
         words += [*_kept(make, [entity["variant"]], 0.92), *_kept(make, [model], style["model"]), *extra]
         title = _text(make, words, 0.01, style["disorder"])
         blurb = [
-            *make.maybe(0.5, [title, model or ""], []),
+            *make.maybe(0.4, [title], []),
+            *make.maybe(0.7, [model or ""], []),
             *make.sample(entity["blurb"], style["blurb"]),
             *stock[: style["blurb"] // 4],
         ]

@@ -12,6 +12,7 @@ from ..arrays import Index, with_room
 from ..scoring.odds import CERTAIN, SURE_BITS, Judge, odds_of_rows
 
 _SAMPLE = 4
+_SUPPORT = 0.4  # Their mean probability. It is under a half, since sparse rows show little even of a true match.
 _MEMO_SLOTS = 1 << 14
 REMOVED = -1
 
@@ -183,7 +184,7 @@ def _is_supported(clusters: Clusters, judge: Judge, first: Index, second: Index,
         return False
     # What the score holds beyond the rows' own evidence, such as the threshold or a steward's answers, holds for all.
     shift = score - min(odds_of_rows(judge, first, second), SURE_BITS) if score < SURE_BITS else judge.model.shift
-    needed = judge.model.support * len(xs) * len(ys)
+    needed = _SUPPORT * len(xs) * len(ys)
     for x in xs:
         for y in ys:
             proposed = x == first and y == second

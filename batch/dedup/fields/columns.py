@@ -15,7 +15,6 @@ from . import normalise
 
 SAMPLE_ROWS = 600
 MAX_FIELDS = 250
-_MODEL_FIELDS = 3
 
 
 class Kind(enum.StrEnum):
@@ -49,23 +48,31 @@ class Field(NamedTuple):
     kind: Kind
     month_first: bool = False
     guessed: bool = False  # It is a name only because no header marked one.
+    common: bool = False  # Strangers often agree in it.
+    firms: bool = False  # Its names end in legal forms, which come and go.
+    sources: tuple[str, ...] = ()  # Further columns that model numbers are taken from.
     placeholders: tuple[str, ...] = ()  # Cells that stand for no value.
 
     @property
     def label(self) -> str:
-        """Model numbers are a second field, beside the name that they stand in."""
+        """Model numbers are a second field, beside the text that they stand in."""
         return f"{self.name} (model)" if self.kind is Kind.MODEL else self.name
 
     @property
     def is_birth(self) -> bool:
         return self.kind in (Kind.DATE, Kind.YEAR) and bool(_BIRTH_HEADER.search(_words(self.name)))
 
+    def cells(self, columns: Mapping[str, Sequence[str]]) -> Sequence[str]:
+        if not self.sources:
+            return columns[self.name]
+        return list(map(" ".join, zip(*(columns[name] for name in (self.name, *self.sources)), strict=True)))
+
     def normalised(self, cells: Sequence[str], replace_synonyms: Callable[[str], str]) -> str:
         if self.placeholders:
             cells = ["" if cell in self.placeholders else cell for cell in cells]
         text = replace_synonyms(normalise.fold(cells))
         if self.kind is Kind.NAME:
-            return normalise.name(text)
+            return normalise.LEGAL_FORM.sub(" ", normalise.name(text)) if self.firms else normalise.name(text)
         if self.kind is Kind.CODE:
             return normalise.code(text)
         if self.kind is Kind.EMAIL:
@@ -120,12 +127,18 @@ _STREET = re.compile(r"\b(street|st|road|rd|avenue|ave|drive|lane|place|crescent
 _FRACTION = re.compile(r"-\d+|-?\d*[.,]\d+")
 _WORD = re.compile(r"[^\W\d]{2}")
 _MOSTLY, _OFTEN = 0.7, 0.15
+_COMMON = 0.05
 _FEW_CELLS = 30
 _KEY_GAPS = 1.2  # A counter skips few numbers.
 
 
 def _words(header: str) -> str:
     return normalise.fold([_WORD_BREAK.sub(" ", header)])
+
+
+def _agreement(cells: Sequence[str]) -> float:
+    """The chance that two cells are equal."""
+    return sum(count * (count - 1) for count in Counter(cells).values()) / max(len(cells), _FEW_CELLS) ** 2
 
 
 def _kind(header: str, cells: Sequence[str]) -> Kind:
@@ -135,8 +148,7 @@ def _kind(header: str, cells: Sequence[str]) -> Kind:
         return sum(map(bool, map(test, cells))) >= share * len(cells)
 
     header = _words(header)
-    equal_pairs = sum(count * (count - 1) for count in Counter(cells).values())
-    agreement = equal_pairs / max(len(cells), _FEW_CELLS) ** 2  # The chance that two cells are equal.
+    agreement = _agreement(cells)
     if mostly(normalise.SEXES.__contains__):
         return Kind.SEX
     if mostly(_EMAIL.fullmatch):
@@ -156,7 +168,7 @@ def _kind(header: str, cells: Sequence[str]) -> Kind:
         return Kind.STAMP if _STAMP_HEADER.search(header) else Kind.YEAR
     if mostly(_FRACTION.fullmatch, _OFTEN) and mostly(normalise.AMOUNT.fullmatch):
         return Kind.AMOUNT
-    if agreement > 0.05:
+    if agreement > _COMMON:
         return Kind.CATEGORY
     if mostly(str.isdigit):
         return Kind.CODE if mostly(lambda cell: len(cell) > 4) else Kind.NUMBER
@@ -221,6 +233,14 @@ def _has_models(cells: Sequence[str]) -> bool:
     return sum(bool(normalise.models(cell)) and not _CODE.fullmatch(cell) for cell in cells) > _OFTEN * len(cells)
 
 
+def _with_traits(field: Field, cells: Sequence[str]) -> Field:
+    if field.kind is Kind.NAME:
+        forms = sum(bool(normalise.LEGAL_FORM.search(normalise.name(cell))) for cell in cells)
+        return field._replace(firms=forms > _OFTEN * len(cells))
+    common = field.kind in (Kind.CATEGORY, Kind.SEX, Kind.YEAR)
+    return field._replace(common=common or (field.kind not in NAMING_KINDS and _agreement(cells) > _COMMON))
+
+
 def infer_fields(columns: Sequence[pl.Series], kinds: Mapping[str, Kind], keep_row_keys: bool = False) -> list[Field]:
     """The fields among columns of text, with the `kinds` that the user gave. Empty columns and row keys are none."""
     fields, samples = [], {column.name: _sample(column) for column in columns}
@@ -233,6 +253,7 @@ def infer_fields(columns: Sequence[pl.Series], kinds: Mapping[str, Kind], keep_r
         raise DriftmillError(f"{len(fields)} columns are too many to match on; choose at most {MAX_FIELDS} with --use")
     inferred = _with_name(_with_stamps(fields), {column.name: column for column in columns})
     fields = [given if given.name in kinds else field for given, field in zip(fields, inferred, strict=True)]
-    worded = [field for field in fields if field.kind in (Kind.NAME, Kind.TEXT) and _has_models(samples[field.name])]
-    fields += [Field(field.name, Kind.MODEL) for field in worded[: min(_MODEL_FIELDS, 255 - len(fields))]]
+    fields = [_with_traits(field, samples[field.name]) for field in fields]
+    if worded := [f.name for f in fields if f.kind in (Kind.NAME, Kind.TEXT) and _has_models(samples[f.name])]:
+        fields.append(Field(worded[0], Kind.MODEL, sources=tuple(worded[1:])))
     return sorted(fields, key=lambda field: list(Kind).index(field.kind))

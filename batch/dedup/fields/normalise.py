@@ -25,6 +25,17 @@ SEXES = {
     **dict.fromkeys(("m", "male", "man", "boy", "masculine", "mannlich", "homme", "masculino", "男", "男性"), "m"),
     **dict.fromkeys(("f", "female", "woman", "girl", "feminine", "weiblich", "femme", "femenino", "女", "女性"), "f"),
 }
+# Both forms of these are common, so they would pass for different values. Others are found by their letters.
+SHORT_FORMS = {
+    **{"street": "st", "saint": "st", "avenue": "ave", "road": "rd", "drive": "dr", "lane": "ln", "court": "ct"},
+    **{"boulevard": "blvd", "place": "pl", "highway": "hwy", "parkway": "pkwy", "square": "sq", "terrace": "ter"},
+    **{"apartment": "apt", "suite": "ste", "floor": "fl", "building": "bldg", "mount": "mt", "strasse": "str"},
+    **{"department": "dept", "university": "univ", "institute": "inst", "international": "intl", "centre": "center"},
+}
+LEGAL_FORM = re.compile(
+    r"(?<=[^\0])[ ,&]+(?:inc|incorporated|corp|corporation|co|company|ltd|limited|llc|llp|plc|pty|gmbh|kg|ag|se|ab|oy"
+    r"|s\.?a|n\.?v|b\.?v|sarl|srl|spa|group|holdings?)(?![\w'-])\.?"
+)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
 _TIME = r"(?:[ t,]+\d\d?:\d\d.*)?"

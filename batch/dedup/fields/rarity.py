@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.jit.kernels import Array, kernel, step
+from ..arrays import Index
 from .tokens import Records, Rows
 
 STEPS_PER_BIT = 8  # A token stores its rarity in one byte.
@@ -64,7 +65,7 @@ def _steps(chance: float) -> int:
 
 
 @step
-def _count_steps(count: int) -> int:
+def _count_steps(count: Index) -> int:
     return int(np.log2(np.float32(count)) * STEPS_PER_BIT) if count > 1 else 0
 
 

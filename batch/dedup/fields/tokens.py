@@ -11,6 +11,7 @@ import numpy as np
 from ....core.jit.kernels import Array, kernel, prefetch, step
 from ..arrays import Item, with_room
 from .columns import Field, Kind, of_kinds
+from .normalise import SHORT_FORMS
 
 MAX_TOKEN_LETTERS = 40
 MAX_FIELD_TOKENS = 48
@@ -39,6 +40,7 @@ _LOCAL_KINDS = (Kind.CATEGORY, Kind.SEX, Kind.NUMBER, Kind.YEAR, Kind.AMOUNT, Ki
 SPACE, LETTER, DIGIT, IDEOGRAPH, SILENT, CELL_END = range(6)
 # Short words that number a person or a work, and so tell it from the next.
 _ORDINALS = tuple(int.from_bytes(word) for word in (b"ii", b"iii", b"iv", b"vi", b"vii", b"jr", b"sr", b"jnr", b"snr"))
+_SHORT_FORM_SLOTS = 1021  # No two of the words share one.
 _FNV_START, _FNV_PRIME, _GOLDEN = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -59,6 +61,7 @@ class _Text(NamedTuple):
     scripts: Array  # By code point.
     local: Array  # By field: all its tokens are local.
     whole: Array  # By field: do not split letters from digits.
+    short_forms: Array  # By slot: the hash of a word, and that of its usual short form.
 
 
 @functools.cache
@@ -72,6 +75,17 @@ def scripts() -> Array:
     classes[[ord("'"), 0xAD, 0x200B, 0x200C, 0x200D, 0xFEFF]] = SILENT
     classes[0] = CELL_END
     return classes
+
+
+@functools.cache
+def _short_forms() -> Array:
+    def hashed(word: str) -> int:
+        return functools.reduce(lambda h, c: (h ^ c) * int(_FNV_PRIME) % 2**64, word.encode(), int(_FNV_START))
+
+    table = np.zeros((_SHORT_FORM_SLOTS, 2), np.uint64)
+    for word, short in SHORT_FORMS.items():
+        table[hashed(word) % _SHORT_FORM_SLOTS] = hashed(word), hashed(short)
+    return table
 
 
 @step
@@ -156,6 +170,9 @@ def _read_token(text: _Text, field: int, token: Item, letters: Array) -> np.uint
                 length += 1
         at += 1
     text.cursors[field] = at
+    slot = hashed % np.uint64(_SHORT_FORM_SLOTS)
+    if text.short_forms[slot, 0] == hashed:
+        hashed = text.short_forms[slot, 1]
     if script == LETTER and 2 <= length <= 3 and _is_ordinal(letters[:length]):
         script = DIGIT
     token.length, token.script, token.letter_set, token.field = length, script, letter_set, field
@@ -222,7 +239,13 @@ class Records:
             with_room(self.rows.letters, first_letter + len(points)),
         )
         hashes = np.empty(2 * most_tokens, np.uint64)
-        _tokenise(_Text(points, cursors, scripts(), self._local, self._whole), self.rows, self.count, count, hashes)
+        _tokenise(
+            _Text(points, cursors, scripts(), self._local, self._whole, _short_forms()),
+            self.rows,
+            self.count,
+            count,
+            hashes,
+        )
         self.count += count
         tokens = self.rows.tokens[first_token : self.rows.starts[self.count]["token"]]
         self._reserve(self.vocabulary_size + 2 * len(tokens))

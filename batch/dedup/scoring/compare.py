@@ -79,7 +79,7 @@ def new_comparer(fields: Sequence[Field], weights: Mapping[str, float]) -> Compa
     kinds, traits = [field.kind for field in fields], np.zeros(len(fields), FIELD_TRAITS)
     traits["weight"] = [weights.get(field.name, 1) for field in fields]
     traits["naming"], traits["place"] = of_kinds(fields, *NAMING_KINDS), of_kinds(fields, *PLACE_KINDS)
-    traits["common"] = of_kinds(fields, Kind.CATEGORY, Kind.SEX)
+    traits["common"] = [field.common for field in fields]
     family = np.array([kinds.index(k) if k is Kind.NAME else at for at, k in enumerate(kinds)], np.int32)
     return comparer_of(family, of_kinds(fields, Kind.AMOUNT, Kind.COORDINATE), traits)
 
@@ -182,7 +182,7 @@ def _level(a: Item, b: Item) -> int:
     conflict = min(a.alone + a.by_initial * (b.words > 0), b.alone + b.by_initial * (a.words > 0))
     if a.head and b.head:  # A firm's or a product's own name comes first, and the rest may be stock words.
         conflict *= 4
-    shared = (a.mass - a.alone - a.by_initial + b.mass - b.alone - b.by_initial) / 2
+    shared = min(a.mass - a.alone - a.by_initial, b.mass - b.alone - b.by_initial)
     if not conflict:
         return CONTAINED
     if conflict > 2 * shared:

@@ -52,7 +52,6 @@ class PairModel(Bundle):
     outputs: Array = lanes(2)  # By part and hidden unit: the evidence against each rival, in nats.
     prior: float = real()
     shift: float = real()  # In bits, for the threshold.
-    support: float = real()
     merges_identical: int = integer()
     signs: Array = array(np.float32)
     hidden: Array = lanes()
@@ -67,7 +66,7 @@ def new_model(inputs: Array, biases: Array, outputs: Array, prior: float = 0, me
     model.outputs = zero_lanes(len(biases), HIDDEN)
     for kept, given in ((model.inputs, inputs), (model.biases, biases), (model.outputs, outputs)):
         kept[:] = given.reshape(kept.shape)
-    model.prior, model.merges_identical, model.support = prior, merges_identical, 0.4
+    model.prior, model.merges_identical = prior, merges_identical
     model.signs, model.hidden = np.zeros(SIGNS, np.float32), zero_lanes(HIDDEN // WIDTH)
     return model
 

@@ -6,7 +6,7 @@ How the pair compares with the rows' other neighbours then corrects the odds. Sc
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -141,7 +141,7 @@ def _explain(judge: Judge, pairs: Array, levels: Array, bits: Array) -> None:
 
 def evidence_of_pairs(judge: Judge, pairs: Array) -> tuple[Array, Array]:
     """By pair and field: the level, and the bits that the pair would lose without that field's own evidence."""
-    shape: Any = len(pairs), len(judge.comparer.levels)
+    shape = len(pairs), len(judge.comparer.levels)
     levels, bits = np.empty(shape, np.uint8), np.zeros(shape, np.float32)
     _explain(judge, pairs, levels, bits)
     return levels, bits
