@@ -11,7 +11,7 @@ from ...core.jit.kernels import Array
 from .arrays import with_room
 from .blocking.pairs import first_of_each_row, linked_pairs, sample
 from .clustering.clusters import REMOVED, Clusters, join, no_clusters, with_apart, with_rows
-from .clustering.constraints import Rules
+from .clustering.constraints import MatchRules
 from .fields.columns import Field, infer_fields, kind_of
 from .fields.normalise import synonym_replacer
 from .fields.placeholders import find_placeholders
@@ -71,7 +71,7 @@ class Matcher:
         self.comparer = new_comparer(fields, options.weights)
         self.columns = list(dict.fromkeys([*(field.name for field in fields), *options.ruled_on()]))
         self.frequencies = count_frequencies(self.records, np.zeros(0, np.int32))
-        self.rules = Rules(options, plan.ruled, replace_synonyms)
+        self.rules = MatchRules(options, plan.ruled, replace_synonyms)
         self.model = model_of_levels(np.full((len(fields), len(LEVELS)), -SURE_BITS))  # Until it is fitted.
         self.threshold_bits = math.log2(options.threshold / (1 - options.threshold)) if options.threshold else 0.0
         self.neighbours = np.zeros(0, NEIGHBOURS)

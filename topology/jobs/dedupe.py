@@ -13,7 +13,7 @@ from ...batch.dedup.fields.normalise import MAX_CELL_CHARACTERS
 from ...batch.dedup.live.index import FULL, LiveIndex, Results
 from ...batch.dedup.options import Options
 from ...batch.dedup.resolution import CONFIDENCE, ENTITY_ID
-from ...batch.dedup.scoring.remote import Workers, score_task
+from ...batch.dedup.scoring.remote import ScoringWorkers, score_task
 from ...core.errors import DriftmillError
 from ...formats.messages.decoder import MessageDecoder
 from ...formats.source import Source
@@ -79,7 +79,7 @@ class Dedupe(Job[DedupeSettings]):
         if settings.start_from and not saved:
             self._load(settings.start_from)
         if context.shards:
-            self._index.workers = Workers(context.shards.slots, context.shards.scatter)
+            self._index.workers = ScoringWorkers(context.shards.slots, context.shards.scatter)
         self._resolve = context.agent("resolve", self._index.take, in_thread=True)
 
     def _load(self, path: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from ....core.jit.kernels import Array, kernel, popcount, prefetch, step
 from ..arrays import Item, with_room
 from ..fields.columns import PLACE_KINDS, of_kinds
-from ..fields.tokens import BLOCK_ROWS, LETTER, MAX_ROW_TOKENS, Records, Rows
+from ..fields.tokens import BLOCK_ROWS, LETTER, MAX_ROW_TOKENS, Records, TokenRows
 
 # Each key has a linked list of the rows that hold it, newest first. Its head is stored with its count.
 _HEAD = np.dtype([("row", np.int32), ("older", np.int32), ("count", np.int32)])
@@ -90,7 +90,7 @@ def _ends_key(word: Array, leading: int) -> int:
 
 
 @step
-def _post(lists: _Lists, rows: Rows, row: int) -> int:
+def _post(lists: _Lists, rows: TokenRows, row: int) -> int:
     """Post the row under all its keys, and return the number of walks."""
     tokens, count = rows.tokens[rows.starts[row].token : rows.starts[row + 1].token], 0
     for token in tokens:
@@ -128,7 +128,7 @@ def _vote(lists: _Lists, keys: int, row: int, budget: int) -> int:
 
 
 @step
-def _sketch(lists: _Lists, rows: Rows, row: int) -> None:
+def _sketch(lists: _Lists, rows: TokenRows, row: int) -> None:
     ballot, letters = lists.ballots[row], rows.letters[rows.starts[row].letter :]
     for token in rows.tokens[rows.starts[row].token : rows.starts[row + 1].token]:
         if token.offset > _SKETCH_LETTERS and lists.weights[token.field] == 1:
@@ -153,7 +153,7 @@ def _shared_grams(a: Item, b: Item, part: int) -> float:
 
 
 @kernel
-def _search(lists: _Lists, rows: Rows, first: int, last: int, pairs: Array) -> int:
+def _search(lists: _Lists, rows: TokenRows, first: int, last: int, pairs: Array) -> int:
     found = 0
     for row in range(first, last):
         for token in rows.tokens[rows.starts[row + 1].token : rows.starts[min(row + 2, last)].token]:

@@ -22,7 +22,7 @@ class Ruled(NamedTuple):
     keys: Array  # By row and must-match rule.
 
 
-class Rules:
+class MatchRules:
     """Gives equal values equal codes from 1 up, however they are spelled. A blank is 0, and no rule applies to it."""
 
     def __init__(self, options: Options, fields: Sequence[Field], replace_synonyms: Callable[[str], str]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....core.jit.kernels import Array, kernel, step
 from ..arrays import Index
-from .tokens import Records, Rows
+from .tokens import Records, TokenRows
 
 STEPS_PER_BIT = 8  # A token stores its rarity in one byte.
 # A handful of rows cannot show that any word is rare, so they are taken as part of a larger table.
@@ -26,7 +26,7 @@ class Frequencies(NamedTuple):
 
 
 @kernel
-def _count(rows: Rows, order: Array, entity: Array, counts: Array, filled: Array) -> None:
+def _count(rows: TokenRows, order: Array, entity: Array, counts: Array, filled: Array) -> None:
     """Count in column 0 of `counts` and `filled`. Column 1 holds the last entity counted, plus one."""
     for row in order:
         mark = entity[row] + 1
@@ -70,7 +70,7 @@ def _count_steps(count: Index) -> int:
 
 
 @kernel
-def weigh(rows: Rows, first: int, last: int, frequencies: Frequencies, counted: bool) -> None:
+def weigh(rows: TokenRows, first: int, last: int, frequencies: Frequencies, counted: bool) -> None:
     """Set each token's rarity on its own, and its rarity once the token before it is known to be shared.
 
     The second is what discounts the rest of a stock phrase, or a postcode that follows from its town. `counted` says

@@ -44,7 +44,7 @@ _SHORT_FORM_SLOTS = 1021  # No two of the words share one.
 _FNV_START, _FNV_PRIME, _GOLDEN = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3), np.uint64(0x9E3779B97F4A7C15)
 
 
-class Rows(NamedTuple):
+class TokenRows(NamedTuple):
     starts: Array
     tokens: Array
     letters: Array  # One byte a character: ASCII as it is, the rest hashed. Only spelling distances read them.
@@ -181,7 +181,7 @@ def _read_token(text: _Text, field: int, token: Item, letters: Array) -> np.uint
 
 
 @kernel
-def _tokenise(text: _Text, rows: Rows, first: int, count: int, hashes: Array) -> None:
+def _tokenise(text: _Text, rows: TokenRows, first: int, count: int, hashes: Array) -> None:
     """Append `count` records. `hashes` receives the hash of each new token's word and link."""
     base = rows.starts[first].token
     for row in range(first, first + count):
@@ -218,7 +218,7 @@ class Records:
 
     def __init__(self, fields: Sequence[Field], replace_synonyms: Callable[[str], str]) -> None:
         self.fields = list(fields)
-        self.rows = Rows(np.zeros(1, ROW), np.zeros(0, TOKEN), np.zeros(0, np.uint8))
+        self.rows = TokenRows(np.zeros(1, ROW), np.zeros(0, TOKEN), np.zeros(0, np.uint8))
         self.count = 0
         self.vocabulary_size = 1
         self._vocabulary = Vocabulary(np.zeros(2, np.int32), np.zeros(1, np.uint64))
@@ -233,7 +233,7 @@ class Records:
         cursors = np.array([1, *map(len, texts)], np.int64).cumsum()[:-1]
         first_token, first_letter = self.rows.starts[self.count].item()
         most_tokens = min(len(points), count * MAX_ROW_TOKENS) + 1
-        self.rows = Rows(
+        self.rows = TokenRows(
             with_room(self.rows.starts, self.count + count + 1),
             with_room(self.rows.tokens, first_token + most_tokens),
             with_room(self.rows.letters, first_letter + len(points)),
@@ -265,7 +265,7 @@ class Records:
         """Make room for `count` records like those so far, since growing copies them all."""
         tokens, letters = (int(1.25 * used * count / self.count) for used in self.rows.starts[self.count].item())
         starts, *items = self.rows
-        self.rows = Rows(with_room(starts, count + 1), *map(with_room, items, (tokens + len(items[0]), letters)))
+        self.rows = TokenRows(with_room(starts, count + 1), *map(with_room, items, (tokens + len(items[0]), letters)))
 
     def close(self) -> None:
         """Free what only `add` needs."""

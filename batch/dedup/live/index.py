@@ -17,7 +17,7 @@ from ..matcher import Matcher, Plan, plan_for
 from ..options import Options
 from ..resolution import size_counts
 from ..scoring.odds import Judge, compare_pairs
-from ..scoring.remote import Workers
+from ..scoring.remote import ScoringWorkers
 from ..steward.previous import whole_ids
 from .field_slots import matched_columns
 from .questions import Match, latest_merges, members
@@ -67,7 +67,7 @@ class LiveIndex:
         saved: Mapping[str, bytes] | None = None,
     ) -> None:
         self._options = options or Options()
-        self.workers: Workers | None = None  #: Set this to have pairs scored elsewhere.
+        self.workers: ScoringWorkers | None = None  #: Set this to have pairs scored elsewhere.
         self._max_records, self._max_age_s = max_records, max_age_s
         self._max_bytes = memory_mb and memory_mb << 20
         self._named = {*self._options.columns, *self._options.kinds, *self._options.weights, *self._options.ruled_on()}

@@ -9,7 +9,7 @@ from ..arrays import Index
 from ..fields.normalise import NEAR_STEPS, STEP_DIGITS
 from ..fields.rarity import STEPS_PER_BIT
 from ..fields.spelling import abbreviates, is_misspelling, within_edits
-from ..fields.tokens import DIGIT, IDEOGRAPH, LETTER, Rows
+from ..fields.tokens import DIGIT, IDEOGRAPH, LETTER, TokenRows
 
 UNMATCHED, EXACT, CROSSED, JOINED, LOOSE, SHORTENED, BY_INITIAL = range(7)  # CROSSED is exact, but in another field.
 MATCH = np.dtype([("how", np.int32), ("rarity", np.int32)])
@@ -27,7 +27,7 @@ class Side(NamedTuple):
 
 
 @step
-def side_of(rows: Rows, row: Index, matches: Array) -> Side:
+def side_of(rows: TokenRows, row: Index, matches: Array) -> Side:
     tokens = rows.tokens[rows.starts[row].token : rows.starts[row + 1].token]
     for at in range(len(tokens)):
         matches[at].how = UNMATCHED

@@ -8,7 +8,7 @@ import numpy as np
 from ....core.jit.kernels import Array, kernel, prefetch, step
 from ..arrays import Index, Item
 from ..fields.columns import NAMING_KINDS, PLACE_KINDS, Field, Kind, of_kinds
-from ..fields.tokens import DIGIT, MAX_ROW_TOKENS, Rows
+from ..fields.tokens import DIGIT, MAX_ROW_TOKENS, TokenRows
 from .alignment import (
     BY_INITIAL,
     CROSSED,
@@ -193,7 +193,7 @@ def _level(a: Item, b: Item) -> int:
 
 
 @kernel
-def compare(rows: Rows, first: Index, second: Index, comparer: Comparer) -> None:
+def compare(rows: TokenRows, first: Index, second: Index, comparer: Comparer) -> None:
     """Fill the comparer's `tallies` and `levels`."""
     a = side_of(rows, max(first, second), comparer.matches[0])
     b = side_of(rows, min(first, second), comparer.matches[1])
@@ -206,7 +206,7 @@ def compare(rows: Rows, first: Index, second: Index, comparer: Comparer) -> None
 
 
 @step
-def are_identical(rows: Rows, first: Index, second: Index, comparer: Comparer) -> bool:
+def are_identical(rows: TokenRows, first: Index, second: Index, comparer: Comparer) -> bool:
     """Whether the rows just compared have the same words in the same places, and fill the name and half the fields."""
     filled = 0
     for level in comparer.levels:
@@ -228,7 +228,7 @@ def share_only_categories(comparer: Comparer) -> bool:
 
 
 @step
-def prefetch_rows(rows: Rows, pairs: Array, at: int) -> None:
+def prefetch_rows(rows: TokenRows, pairs: Array, at: int) -> None:
     """Start to load the rows of the pairs that follow `at`."""
     for side in range(2):
         prefetch(rows.starts, pairs[min(at + 4, len(pairs) - 1), side])
@@ -239,7 +239,7 @@ def prefetch_rows(rows: Rows, pairs: Array, at: int) -> None:
 
 
 @kernel
-def _overlaps(rows: Rows, pairs: Array, comparer: Comparer, shares: Array) -> None:
+def _overlaps(rows: TokenRows, pairs: Array, comparer: Comparer, shares: Array) -> None:
     for at in range(len(pairs)):
         prefetch_rows(rows, pairs, at)
         a = side_of(rows, np.int64(pairs[at, 0]), comparer.matches[0])
@@ -253,7 +253,7 @@ def _overlaps(rows: Rows, pairs: Array, comparer: Comparer, shares: Array) -> No
         shares[at] = shared / mass
 
 
-def overlaps(rows: Rows, pairs: Array, comparer: Comparer) -> Array:
+def overlaps(rows: TokenRows, pairs: Array, comparer: Comparer) -> Array:
     """By pair: the share of its words, weighted by rarity, that both rows have letter for letter."""
     shares = np.empty(len(pairs), np.float32)
     _overlaps(rows, pairs, comparer, shares)

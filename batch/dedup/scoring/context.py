@@ -11,7 +11,7 @@ import numpy as np
 from ....core.jit.kernels import Array
 from ..blocking.pairs import first_of_each_row, random_pairs, sample
 from ..fields.columns import PLACE_KINDS, Field, Kind, of_kinds
-from ..fields.tokens import Rows
+from ..fields.tokens import TokenRows
 from .compare import BLANK, CONTAINED, EQUAL, Comparer
 from .signs import CROWD, LESS_COVERED, MASS, MORE_REPEATED, SHARED, WORDS, RowSign, signs_of_pairs
 
@@ -104,7 +104,7 @@ def _of_table(fields: Sequence[Field], best: Array, candidates: Array, unique_bi
 
 
 def describe(
-    fields: Sequence[Field], rows: Rows, comparer: Comparer, pairs: Array, present: Array, one_per: bool
+    fields: Sequence[Field], rows: TokenRows, comparer: Comparer, pairs: Array, present: Array, one_per: bool
 ) -> Array:
     """By field: its own description, then the table's. `pairs` are the candidates among the rows that are `present`."""
     chosen = (

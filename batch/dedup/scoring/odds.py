@@ -13,7 +13,7 @@ import numpy as np
 from ....core.jit.kernels import Array, inner, kernel, step
 from ....core.jit.simd import Lanes, add_product, every, exp, lane, larger, largest, total
 from ..arrays import Index
-from ..fields.tokens import Rows
+from ..fields.tokens import TokenRows
 from .compare import BLANK, Comparer, are_identical, compare, prefetch_rows, share_only_categories
 from .network import FIELD, HIDDEN, NEAR, ROW, PairModel
 from .signs import SIGNS, RowSign, field_signs, neighbour_signs, note_neighbour, row_signs
@@ -27,7 +27,7 @@ _BITS_PER_NAT = 1 / math.log(2)
 class Judge(NamedTuple):
     """All that it takes to score two rows."""
 
-    rows: Rows
+    rows: TokenRows
     comparer: Comparer
     model: PairModel
 

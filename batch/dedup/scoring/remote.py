@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ....core.jit.kernels import Array
-from ..fields.tokens import ROW, TOKEN, Rows
+from ..fields.tokens import ROW, TOKEN, TokenRows
 from .compare import FIELD_TRAITS, comparer_of
 from .network import new_model
 from .odds import COMPARED, Judge, compare_pairs
@@ -43,11 +43,11 @@ def score_task(task: Task) -> Array:
     starts["token"], starts["letter"] = token_starts, letter_starts
     family, amount, fields = task["fields"]
     comparer = comparer_of(family, amount, fields.view(FIELD_TRAITS))
-    judge = Judge(Rows(starts, tokens.view(TOKEN), letters), comparer, new_model(**task["model"]))
+    judge = Judge(TokenRows(starts, tokens.view(TOKEN), letters), comparer, new_model(**task["model"]))
     return compare_pairs(judge, task["pairs"]).view(np.float32)
 
 
-class Workers:
+class ScoringWorkers:
     """`scatter` has `score_task` run on each of a list of tasks, by `count` workers, and returns the results."""
 
     def __init__(self, count: int, scatter: Callable[[Sequence[Task]], Sequence[Array]]) -> None:

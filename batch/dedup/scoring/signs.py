@@ -11,7 +11,7 @@ import numpy as np
 from ....core.jit.kernels import Array, kernel, single, step
 from ..arrays import Index, Item
 from ..fields.rarity import STEPS_PER_BIT
-from ..fields.tokens import Rows
+from ..fields.tokens import TokenRows
 from .compare import BLANK, CONTAINED, EQUAL, MISSPELT, MOSTLY, NO_WORD, Comparer, compare, prefetch_rows
 
 SIGNS = 32  # Room for the longest set.
@@ -208,7 +208,7 @@ def neighbour_signs(neighbours: Array, first: Index, second: Index, similarity: 
 
 
 @kernel
-def _signs_of_pairs(rows: Rows, pairs: Array, comparer: Comparer, signs: Array) -> None:
+def _signs_of_pairs(rows: TokenRows, pairs: Array, comparer: Comparer, signs: Array) -> None:
     for at in range(len(pairs)):
         prefetch_rows(rows, pairs, at)
         compare(rows, np.int64(pairs[at, 0]), np.int64(pairs[at, 1]), comparer)
@@ -218,7 +218,7 @@ def _signs_of_pairs(rows: Rows, pairs: Array, comparer: Comparer, signs: Array) 
         row_signs(comparer, signs[at, len(comparer.levels)])
 
 
-def signs_of_pairs(rows: Rows, pairs: Array, comparer: Comparer) -> Array:
+def signs_of_pairs(rows: TokenRows, pairs: Array, comparer: Comparer) -> Array:
     """By pair, field and sign, with the signs of the whole rows as the last field. A blank field's are all 0."""
     signs = np.zeros((len(pairs), len(comparer.levels) + 1, SIGNS), np.float32)
     _signs_of_pairs(rows, pairs, comparer, signs)

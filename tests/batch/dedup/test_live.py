@@ -13,7 +13,7 @@ from driftmill.batch.dedup.api import resolve
 from driftmill.batch.dedup.live import index as live
 from driftmill.batch.dedup.live.index import LiveIndex
 from driftmill.batch.dedup.options import Options
-from driftmill.batch.dedup.scoring.remote import Workers, score_task
+from driftmill.batch.dedup.scoring.remote import ScoringWorkers, score_task
 from driftmill.core.errors import DriftmillError
 from driftmill.core.packing import pack, unpack
 from tests.batch.dedup.streams import current, f1_after_merges
@@ -86,7 +86,7 @@ def test_results_do_not_depend_on_batch_cuts_or_on_workers(monkeypatch):
         tasks.extend(payloads)
         return [unpack(pack(score_task(unpack(pack(payload))))) for payload in payloads]
 
-    index.workers = Workers(3, scatter)
+    index.workers = ScoringWorkers(3, scatter)
     while first < len(keys):
         cut = slice(first, first := first + draw.choice((1, 2, 7, 150)))
         results = index.take(keys[cut], cells(PEOPLE[cut]), deletions[cut], 0)
