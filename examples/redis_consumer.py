@@ -195,8 +195,8 @@ def answer(model, event):
     background = model.get("background")
     if background and values and all(map(math.isnan, values)):
         return background["blank"]
-    gaps = [math.isnan(value) and background["always"][at] for at, value in enumerate(values)] if background else []
-    if not any(gaps):
+    gaps = list(map(math.isnan, values))
+    if not background or not any(gap and always for gap, always in zip(gaps, background["always"], strict=True)):
         return blended(model, values)
     rows = [[row[at] if gap else values[at] for at, gap in enumerate(gaps)] for row in background["values"]]
     answers = [blended(model, row) for row in rows]

@@ -1,9 +1,9 @@
-"""The tree at the end of a River pipeline, scored by River."""
+"""The classifier at the end of a River pipeline, scored by River."""
 
 from river import compose, datasets, evaluate, metrics
 
-from driftmill.models import SCVFDT
+from driftmill.models import Classifier
 
-model = compose.Discard("ip_in_url") | SCVFDT()
+model = compose.Discard("ip_in_url") | Classifier()
 print(evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()))
-print(model["SCVFDT"].snapshot().to_text())
+print(model["Classifier"].snapshot().importance())

@@ -56,6 +56,7 @@ def test_a_reader_written_from_the_specification_agrees(kind):
         events(60, 1)[0].to_dicts(),
     )
     rows[0]["amount"], rows[1]["code"], rows[2]["at"], rows[3]["amount"], rows[4] = None, "new", None, 1e300, {}
+    rows[0]["gap"] = None
     scored = model.answer(pl.DataFrame(rows))
     assert model.to_bytes() == stored(kind) and list(scored.lacking) == ["amount", "at", "code", "note"]
     for event, said, predicted in zip(rows, scored.said, model.predict_many(pl.DataFrame(rows)), strict=True):
