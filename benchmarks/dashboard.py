@@ -1,12 +1,21 @@
-"""What an open dashboard costs a learn job that runs flat out. Needs chromium and playwright."""
+"""The speed of the pages. Needs chromium and playwright.
 
+`report`: how soon a report of 100,000 rules opens and answers. `live`: what an open dashboard costs a busy learn job.
+"""
+
+import argparse
 import asyncio
 import json
 import multiprocessing
+import random
 import shutil
 import socket
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 from urllib.request import urlopen
 
 import psutil
@@ -20,6 +29,7 @@ from driftmill.topology.config import WebConfig
 PAIRS = 15
 PHASE_S = 3
 REQUESTS = 500
+OPENINGS = 3
 
 
 def work(port, started, feeding):
@@ -54,9 +64,9 @@ def measure(address, worker, feeding, page):
         return (rows() - before[0]) / (cpu_s(worker) - before[1]), (cpu_s(*browser) - before[2]) / PHASE_S
 
     def toggle():
-        page.evaluate("document.querySelector('button').click()")
+        page.evaluate("document.querySelector('header button').click()")
 
-    page.goto(address)
+    page.goto(f"{address}/#job")
     page.wait_for_selector(".chart", timeout=600_000)
     pairs = []
     for _ in range(PAIRS):  # Alternating, so that the machine's other load falls on both alike.
@@ -80,7 +90,7 @@ def measure(address, worker, feeding, page):
     yield "Worker's CPU for one update, ms", 1000 * (cpu_s(worker) - before) / REQUESTS
 
 
-def main():
+def live(browser):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     spawn = multiprocessing.get_context("spawn")
@@ -88,11 +98,50 @@ def main():
     feeding.set()
     (worker := spawn.Process(target=work, args=(port, started, feeding), daemon=True)).start()
     assert started.wait(120), "the worker did not start"
+    yield from measure(f"http://127.0.0.1:{port}", psutil.Process(worker.pid), feeding, browser.new_page())
+
+
+def time_report(page, path):
+    """The seconds of each step, until its result is on the page."""
+    steps = {
+        "Open, to the first rules": (lambda: page.goto(path.as_uri()), "tbody tr"),
+        "Search": (lambda: page.get_by_label("Search").fill("product17"), ".count:has-text('found in')"),
+        "Clear the search": (lambda: page.get_by_label("Search").fill(""), ".count:has-text('of 100,000')"),
+        "Sort": (lambda: page.locator("th:has-text('Confidence') button").dispatch_event("click"), "[aria-sort]"),
+    }
+    for name, (act, result) in steps.items():
+        started = time.perf_counter()
+        act()
+        page.wait_for_selector(result)
+        yield name, time.perf_counter() - started
+        page.wait_for_timeout(1000)  # The chart follows the table.
+
+
+def report(browser):
+    rng = random.Random(0)
+    with tempfile.TemporaryDirectory() as folder:
+        source, path = Path(folder, "baskets.txt"), Path(folder, "rules.html")
+        source.write_text("\n".join(" ".join(f"product{n}" for n in rng.sample(range(40), 12)) for _ in range(2000)))
+        options = ["--min-count", "10", "--min-confidence", "0.1", "-o", Path(folder, "rules.parquet")]
+        command = [Path(sys.executable).with_name("driftmill"), "rules", source, *options, "--report", path]
+        subprocess.run(command, check=True, capture_output=True)
+        yield "Size, MB", path.stat().st_size / 1e6
+        runs = []
+        for _ in range(OPENINGS):
+            with browser.new_page() as page:
+                runs.append(dict(time_report(page, path)))
+        yield from ((f"{step}, s", statistics.median(run[step] for run in runs)) for step in runs[0])
+
+
+def main():
+    parts = {"report": report, "live": live}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    part = parts[parser.parse_args().part]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        print_table(
-            ["Measure", "Value"], measure(f"http://127.0.0.1:{port}", psutil.Process(worker.pid), feeding, page)
-        )
+        flags = ["--disable-background-networking"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        print_table(["Measure", "Value"], part(browser))
 
 
 if __name__ == "__main__":

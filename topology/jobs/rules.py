@@ -77,7 +77,7 @@ class RulesSettings(JobSettings, frozen=True, kw_only=True):
         raise DriftmillError("set window (in baskets) with slide, or window_s with slide_s, lateness_s and time")
 
 
-class Rules(Job[RulesSettings]):
+class RulesJob(Job[RulesSettings]):
     Settings = RulesSettings
     outputs = (CHANGES,)
     tunable = ("shards", "threads", "memory_mb", *_QUERY)  # The saved baskets do not depend on what is asked of them.
@@ -132,4 +132,4 @@ class Rules(Job[RulesSettings]):
         return figures | {"sort_by": self.settings.sort_by}
 
 
-JOB = Rules
+JOB = RulesJob

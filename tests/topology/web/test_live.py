@@ -75,7 +75,7 @@ def test_the_served_model_is_scored_on_the_present_stream(trouble, visit):
         assert (models.latest_version() > version) == (trouble == "pin")
 
         model = models.load(version)
-        expect(panel(page, "Served model")).to_contain_text("Its last 10,000 answers")
+        expect(panel(page, "Served model")).to_contain_text("The last 10,000 answers")
         recent = second.tail(10_000)
         accuracy = (pl.Series(model.predict_many(recent)) == recent["label"]).mean()
         loss = log_loss(recent["label"] == model.classes[1], model.predict_proba(recent)[0][:, 1])

@@ -48,7 +48,7 @@ def test_the_rules_report_has_every_rule_to_search_filter_and_sort(cli, visit, t
     ):
         page.get_by_label(label).fill(text)
         rules = rules.filter(kept)
-        expect(count).to_contain_text(f" {rules.height:,} that match")
+        expect(count).to_contain_text(re.compile(rf"(^| ){rules.height:,} found in"))
     page.get_by_role("button", name="Count").click()
     counts = sorted(rules["count"], reverse=True)
     expect(page.locator("[data-title=Count]")).to_have_text(list(map(str, counts)))
@@ -75,7 +75,7 @@ def test_a_hundred_thousand_rules_can_be_searched(report):
     page = report("rules", many_rules(100_000))
     page.get_by_label("Search").fill("item99999x")
     expect(rows_of(page)).to_have_count(1)
-    expect(page.get_by_role("status")).to_have_text("All 1 that match, of 100,000 rules.")
+    expect(page.get_by_role("status")).to_have_text("1 found in 100,000 rules.")
 
 
 def test_paper_has_every_rule_and_the_whole_chart(report):
@@ -83,7 +83,7 @@ def test_paper_has_every_rule_and_the_whole_chart(report):
     traces(page)
     text = printed(page)
     assert len(set(re.findall(r"item\d+x", text))) == 500
-    assert "All 500 rules" in text
+    assert "The first" not in text
     assert re.search(r"80% ?100%", text)  # The far end of the chart's axis.
 
 

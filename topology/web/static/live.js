@@ -107,10 +107,12 @@ function JobPage({ name, jobs, worker }) {
   const { word, tone } = health(jobs[name], worker.lost);
   const edges = withRates(name, worker);
   const flow = { rows_per_second: rowsPerSecond(edges), rows, lag, dead_letters };
+  const inBrief = Object.entries(flow).map(([key, value]) => `${caption(key)} ${spell(key, value)}`);
   return html`
     <h1>
       <span>${name}</span>${chip(word, tone)}${chip(kind)}${chip(role)}
       ${saved_at && chip(`saved ${ago(saved_at, worker.now)}`)}
+      ${!IDLE_ROLES.has(role) && html`<small>${inBrief.join(" · ")}</small>`}
     </h1>
     ${!IDLE_ROLES.has(role) &&
     html`<${Figures} kind=${role === "shard" ? null : kind} figures=${figures} live=${{ name, jobs }}>
@@ -137,7 +139,7 @@ const chosenName = () => new URLSearchParams(`job=${location.hash.slice(1)}`).ge
 function Dashboard() {
   const [paused, setPaused] = useState(false);
   const [name, setName] = useState(chosenName);
-  useEvent(window, "hashchange", () => setName(chosenName()));
+  useEvent(window, "hashchange", () => (setName(chosenName()), scrollTo(0, 0)));
   useEffect(() => void (document.title = `${name || "Overview"} · driftmill`), [name]);
   const worker = useWorker(paused);
   const jobs = worker.samples.at(-1)?.jobs;

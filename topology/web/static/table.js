@@ -42,13 +42,13 @@ function Listing({ rows, draw, unit = "rows", text = (row) => row, filter, first
   if (!rows.length) return none(empty);
   const listed = found.slice(0, printing ? Math.max(limit, PRINTED) : limit);
   const more = Math.min(found.length - listed.length, 4 * limit);
-  const among = found.length < rows.length ? `that match, of ${whole(rows.length)} ${unit}` : unit;
-  const count = `${more ? `The first ${whole(listed.length)} of ` : "All "}${whole(found.length)} ${among}.`;
+  const among = found.length < rows.length ? `found in ${whole(rows.length)} ${unit}` : unit;
+  const count = `${more ? `The first ${whole(listed.length)} of ` : ""}${whole(found.length)} ${among}.`;
   return html`
     ${(rows.length >= SEARCHED_FROM || query || filter) &&
     html`<div class="filters">
       <${Field} label="Search" type="search" value=${query} set=${setQuery} />${filter?.fields}
-      <p class="count" role="status">${found.length ? count : `None of the ${whole(rows.length)} ${unit} match.`}</p>
+      <p class="count" role="status">${count}</p>
     </div>`}
     ${draw(listed, found)}
     ${more > 0 && html`<button class="more" onClick=${() => setLimit(limit + more)}>Show ${whole(more)} more</button>`}

@@ -15,7 +15,7 @@ function Verdicts({ verdicts }) {
   const columns = [
     verdict,
     ...["time", "row"],
-    { key: "loss", title: "New", about: `The new model's ${caption(loss)} on rows that it had not learned.` },
+    { key: "loss", title: "New", about: `${caption(loss)} of the new model, on rows that it had not learned.` },
     { key: "serving_loss", title: "Served", about: "That of the model served then." },
     { key: "constant_loss", title: "Constant", about: "That of the best constant." },
     ...(loss === "rmse" ? [] : [{ key: "accuracy", about: "The new model's share of right answers." }]),
@@ -65,9 +65,9 @@ function TreeAlone({ figures, live }) {
     html`<${Tile} name="lifetime_${name}" value=${scores[name]} title="${caption(name)}, lifetime" about=${explanation(name)} />`;
   const lines = [["accuracy", "Tree", "accent"], ["majority", "Majority class", "muted"], ["previous_label", "Previous label", "warm"]];
   const about = `The tree that finds the drifts, tested on each row before it learns it. This is not what consumers get.
-    The tiles are averages since the first row, and the chart has ${live ? "the latest points" : "the whole file"}.`;
+    Lifetime figures are averages since the first row, and the chart has ${live ? "the latest points" : "the whole file"}.`;
   return html`<${Panel} title="The tree alone" about=${about} size="full">
-    <dl class="tiles">${["accuracy", "kappa", "macro_f1", "majority", "previous_label"].map(tile)}</dl>
+    <dl class="tiles">${["accuracy", "kappa", "macro_f1", "majority", "previous_label"].map(tile)}${tiles(figures, ["window"])}</dl>
     ${points.length > 0 &&
     html`<${Timeline}
       label="The tree's accuracy and window over time"
@@ -150,7 +150,7 @@ KINDS.set("learn", {
   View: Learn,
   shows: `model no_model held_back served served_overall served_history calibration importance verdicts drifts
     last_drift_row tree trees tree_count history accuracy kappa macro_f1 majority majority_accuracy previous_label
-    previous_label_accuracy classes confusion settings label task rows unlabelled`.split(/\s+/),
+    previous_label_accuracy classes confusion settings window label task rows unlabelled`.split(/\s+/),
   headline: learnHeadline,
   doubt: ({ served }) => served && isPoor(served) && "the served model does worse than a constant answer",
 });

@@ -4,8 +4,8 @@
 const MEASURES = ["log_loss", "rmse", "mae", "coverage", "accuracy", "auc", "average_precision", "calibration_error"];
 const SOURCES = {
   predictions: "as a classify job sent them",
-  job: "given before the label was learned",
-  trial: "to rows that it has not learned",
+  job: "each by the version served when its event came",
+  trial: "by this version, to rows that it has not learned",
 };
 
 const lossOf = (served) => ("rmse" in served ? "rmse" : "log_loss");
@@ -30,7 +30,7 @@ function qualityNote(served) {
 function ServedNow({ figures: { model, served, no_model: reason, held_back: held } }) {
   if (!model) return html`<${Panel} title="Served model" size="full">${none(reason)}<//>`;
   const about = served
-    ? `Its last ${counted(served.rows, "answer")}, ${SOURCES[served.source]}, up to ${clock(served.time)}. ${qualityNote(served)}`
+    ? `The last ${counted(served.rows, "answer")} up to ${clock(served.time)}, ${SOURCES[served.source]}. ${qualityNote(served)}`
     : "None of its answers has met a label yet.";
   const newer = model.latest > model.version && `newest: ${model.latest}`;
   const published = model.published_at ? `Published ${clock(model.published_at)}.` : undefined;
@@ -65,7 +65,6 @@ function Timeline({ label, points, drifts = [], live, upper, lower }) {
     y: points.map((point) => point[key]),
     yaxis,
     name,
-    legendgroup: name,
     showlegend: yaxis === "y",
     mode: x.length > 20 ? "lines" : "lines+markers",
     line: { color: colour(tone), width: tone === "accent" ? 2.25 : 1.25 },
@@ -113,7 +112,7 @@ function QualityOverTime({ figures: { served_history: points = [], served_overal
   const loss = lossOf(points.at(-1));
   const span = live
     ? `The latest ${counted(points.length, "point")}, whichever version was served.`
-    : !overall && `Only the file's last rows were replayed, so the chart starts at row ${whole(points[0].row)}.`;
+    : !overall && `At most the last 10,000 rows were replayed, and the first point is at row ${whole(points[0].row)}.`;
   return html`<${Panel} title=${title} about="Each point scores the answers since the one before. ${span || ""}" size="wide">
     <${Timeline}
       label="The served model's ${caption(loss)} over time, beside the constant's"
