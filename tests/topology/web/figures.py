@@ -83,7 +83,7 @@ _LINK = {
     "near_misses_total": 0,
 }
 _RELEASE = {"k": 3, "groups": 2, "loss_per_pair": 3.5, "ambiguous_share": 0.01, "worst_ambiguous_share": 0.02}
-_FILE = {"label": MARKUP, "rows": 40_000, "settings": {}}
+_FILE = {"label": MARKUP, "rows": 40_000, "settings": {}, "delay": {"rows": 9, "seconds": None, "column": None}}
 
 #: A name, and its kind and figures.
 REPORTS = {

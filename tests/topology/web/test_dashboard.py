@@ -70,6 +70,8 @@ def test_each_job_has_its_panels_with_clock_times(dashboard):
     expect(panel(page, "Importance")).to_contain_text("the top 2; the others have 25.0%")
     served, constant, *_, drifts = traces(panel(page, "Quality over time"))
     assert (served["y"][0], constant["y"][0], drifts["x"][0]) == (0.25, 0.69, f"{CLOCK}.000")
+    shown["learn"] |= {"tree_count": 5}
+    expect(panel(page, "Forest")).to_contain_text("The first 1 of 5 trees")
 
     go(page, "regression")
     expect(page.locator("[data-figure=rmse]")).to_contain_text("12.5constant: 40")

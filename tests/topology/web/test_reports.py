@@ -156,3 +156,5 @@ def test_the_learn_report_names_its_setup_and_drops_nothing(cli, visit, tmp_path
     expect(panel(page, "Drifts").locator("[data-title=Row]")).to_have_text([f"{row:,}" for row in summary["drifts"]])
     rows = traces(panel(page, "The tree alone"))[0]["x"]
     assert rows[0] < 1000 < 5000 < rows[-1]
+    quality = panel(page, "Quality over time")
+    expect(quality).to_contain_text(f"the first point is at row {traces(quality)[0]['x'][0]:,}")

@@ -95,7 +95,8 @@ function Overview({ jobs, worker }) {
 
 function DeadLetters({ letters, total }) {
   const columns = [{ key: "at", title: "Time" }, "reason", "topic", "partition", "offset", "line"];
-  const cut = total > letters.length ? `The latest ${letters.length} of ${whole(total)} refused rows.` : "Refused rows.";
+  const cut =
+    total > letters.length ? `The latest ${letters.length} of ${whole(total)} refused rows.` : "Refused rows.";
   return html`<${Panel} title="Dead letters" about="${cut} Their content is not shown." size="wide">
     <${Table} rows=${newestFirst(letters)} columns=${columns} unit="letters" />
   <//>`;
@@ -114,8 +115,9 @@ function JobPage({ name, jobs, worker }) {
       ${saved_at && chip(`saved ${ago(saved_at, worker.now)}`)}
       ${!IDLE_ROLES.has(role) && html`<small>${inBrief.join(" · ")}</small>`}
     </h1>
-    ${!IDLE_ROLES.has(role) &&
-    html`<${Figures} kind=${role === "shard" ? null : kind} figures=${figures} live=${{ name, jobs }}>
+    ${
+      !IDLE_ROLES.has(role) &&
+      html`<${Figures} kind=${role === "shard" ? null : kind} figures=${figures} live=${{ name, jobs }}>
       <${Tiles} title="Throughput">
         ${Object.entries(flow).map(([name, value]) => html`<${Tile} name=${name} value=${value} />`)}
       <//>
@@ -123,7 +125,8 @@ function JobPage({ name, jobs, worker }) {
         <${Flow} edges=${edges} />
       <//>
       <${DeadLetters} letters=${recent_dead_letters} total=${dead_letters} />
-    <//>`}
+    <//>`
+    }
   `;
 }
 
@@ -148,7 +151,9 @@ function Dashboard() {
 
   function tab([each, job]) {
     const { tone, word } = health(job, worker.lost);
-    return html`<a key=${each} href=${link(each)} class="dot ${tone}" title=${word} aria-current=${each === name}>${each}</a>`;
+    return html`<a key=${each} href=${link(each)} class="dot ${tone}" title=${word} aria-current=${each === name}>
+      ${each}
+    </a>`;
   }
   function content() {
     if (!jobs) return html`<h1>Waiting for the worker</h1>`;

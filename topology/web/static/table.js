@@ -45,11 +45,13 @@ function Listing({ rows, draw, unit = "rows", text = (row) => row, filter, first
   const among = found.length < rows.length ? `found in ${whole(rows.length)} ${unit}` : unit;
   const count = `${more ? `The first ${whole(listed.length)} of ` : ""}${whole(found.length)} ${among}.`;
   return html`
-    ${(rows.length >= SEARCHED_FROM || query || filter) &&
-    html`<div class="filters">
+    ${
+      (rows.length >= SEARCHED_FROM || query || filter) &&
+      html`<div class="filters">
       <${Field} label="Search" type="search" value=${query} set=${setQuery} />${filter?.fields}
       <p class="count" role="status">${count}</p>
-    </div>`}
+    </div>`
+    }
     ${draw(listed, found)}
     ${more > 0 && html`<button class="more" onClick=${() => setLimit(limit + more)}>Show ${whole(more)} more</button>`}
   `;
@@ -73,7 +75,9 @@ function sorted(rows, column, falling) {
 function completed(column, rows) {
   const { key, value = (row) => row[key], ...given } = typeof column === "string" ? { key: column } : column;
   const draw = (row) =>
-    Array.isArray(value(row)) && value(row).length ? value(row).map((item) => chip(spell("", item))) : spell(key, value(row));
+    Array.isArray(value(row)) && value(row).length
+      ? value(row).map((item) => chip(spell("", item)))
+      : spell(key, value(row));
   const numeric = rows.slice(0, FIRST_LISTED).some((row) => typeof value(row) === "number");
   return { key, value, draw, numeric, title: caption(key), about: explanation(key), ...given };
 }
@@ -96,11 +100,11 @@ function Table({ rows, columns: wanted = keysOf(rows), identity = JSON.stringify
   }
   const cell = (row) => (column) =>
     html`<td class=${column.numeric ? "number" : "text"} data-title=${column.title}>${column.draw(row)}</td>`;
+  const term = ({ title, about }) => html`<div><dt>${title}</dt><dd>${about}</dd></div>`;
   const explained = columns.filter(({ about }) => about);
   const draw = (listed, found) => html`
     ${above?.(found)}
-    ${explained.length > 0 &&
-    html`<dl class="legend">${explained.map(({ title, about }) => html`<div><dt>${title}</dt><dd>${about}</dd></div>`)}</dl>`}
+    ${explained.length > 0 && html`<dl class="legend">${explained.map(term)}</dl>`}
     <${Grid} columns=${columns.length}>
       <thead><tr>${columns.map(head)}</tr></thead>
       <tbody>${listed.map((row) => html`<tr key=${identity(row)}>${columns.map(cell(row))}</tr>`)}</tbody>

@@ -110,7 +110,8 @@ const GLOSSARY = new Map(
   }),
 );
 
-const SHARE = /(^|_)(accuracy|majority|previous_label|support|confidence|probability|coverage|precision|recall|f1)$|(^|_)share(_|$)/;
+const SHARE =
+  /(^|_)(accuracy|majority|previous_label|support|confidence|probability|coverage|precision|recall|f1)$|(^|_)share(_|$)/;
 const IDENTIFIER = /(^|_)(id|version|offset|partition)$/;
 const MOMENT = /^(time|at)$|_at$/;
 
@@ -132,7 +133,11 @@ function percent(share) {
 }
 
 function duration(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${precise(Math.round((10 * seconds) / size) / 10)} ${unit}`;
 }
 
@@ -149,7 +154,10 @@ function spell(key, value) {
   if (value == null) return "–";
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (Array.isArray(value)) return value.map((item) => spell("", item)).join(", ") || "none";
-  if (isObject(value)) return Object.entries(value).map(([name, inner]) => `${name}: ${spell(name, inner)}`).join("; ");
+  if (isObject(value))
+    return Object.entries(value)
+      .map(([name, inner]) => `${name}: ${spell(name, inner)}`)
+      .join("; ");
   if (typeof value !== "number" || IDENTIFIER.test(key)) return String(value);
   if (MOMENT.test(key)) return clock(value);
   if (SHARE.test(key) && value <= 1) return percent(value);

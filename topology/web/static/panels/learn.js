@@ -62,19 +62,33 @@ function TreeAlone({ figures, live }) {
   const { history: points = [], drifts, majority_accuracy, previous_label_accuracy } = figures;
   const scores = { majority: majority_accuracy, previous_label: previous_label_accuracy, ...figures };
   const tile = (name) =>
-    html`<${Tile} name="lifetime_${name}" value=${scores[name]} title="${caption(name)}, lifetime" about=${explanation(name)} />`;
-  const lines = [["accuracy", "Tree", "accent"], ["majority", "Majority class", "muted"], ["previous_label", "Previous label", "warm"]];
+    html`<${Tile}
+      name="lifetime_${name}"
+      value=${scores[name]}
+      title="${caption(name)}, lifetime"
+      about=${explanation(name)}
+    />`;
+  const size = ["window", "Window", "good", { fill: "tozeroy" }];
+  const lines = [
+    ["accuracy", "Tree", "accent"],
+    ["majority", "Majority class", "muted"],
+    ["previous_label", "Previous label", "warm"],
+  ];
   const about = `The tree that finds the drifts, tested on each row before it learns it. This is not what consumers get.
     Lifetime figures are averages since the first row, and the chart has ${live ? "the latest points" : "the whole file"}.`;
   return html`<${Panel} title="The tree alone" about=${about} size="full">
-    <dl class="tiles">${["accuracy", "kappa", "macro_f1", "majority", "previous_label"].map(tile)}${tiles(figures, ["window"])}</dl>
-    ${points.length > 0 &&
-    html`<${Timeline}
+    <dl class="tiles">
+      ${["accuracy", "kappa", "macro_f1", "majority", "previous_label"].map(tile)}${tiles(figures, ["window"])}
+    </dl>
+    ${
+      points.length > 0 &&
+      html`<${Timeline}
       label="The tree's accuracy and window over time"
       ...${{ points, drifts, live }}
       upper=${{ title: "Accuracy", axis: AS_SHARE, lines }}
-      lower=${{ title: "Window", axis: { rangemode: "tozero" }, lines: [["window", "Window", "good", { fill: "tozeroy" }]] }}
-    />`}
+      lower=${{ title: "Window", axis: { rangemode: "tozero" }, lines: [size] }}
+    />`
+    }
   <//>`;
 }
 
@@ -116,10 +130,16 @@ function Confusion({ classes, confusion }) {
   `;
 }
 
+function delayText({ column, seconds, rows }) {
+  if (column) return `until ${column}`;
+  return seconds == null ? counted(rows, "row") : duration(seconds);
+}
+
 function Setup({ figures }) {
+  const facts = { ...figures, delay: figures.delay && delayText(figures.delay) };
   const settings = Object.entries(figures.settings ?? {}).map(([name, value]) => chip(`${name} = ${spell("", value)}`));
   return html`<${Panel} title="What was learned" size="full">
-    <dl class="tiles">${tiles(figures, ["label", "task", "rows", "unlabelled"])}</dl>
+    <dl class="tiles">${tiles(facts, ["label", "task", "rows", "unlabelled", "delay"])}</dl>
     <p>Settings: ${settings.length ? html`${settings} and the defaults for the rest.` : "the defaults."}</p>
   <//>`;
 }
@@ -128,7 +148,8 @@ function Learn({ figures, live }) {
   const classifies = figures.task !== "regression";
   const watchers = live && Object.entries(live.jobs).filter(([, job]) => job.model_job === live.name);
   return html`
-    ${live ? html`<${ServedNow} figures=${figures} />` : html`<${Setup} figures=${figures} /><${ServedInFile} figures=${figures} />`}
+    ${!live && html`<${Setup} figures=${figures} />`}
+    <${live ? ServedNow : ServedInFile} figures=${figures} />
     <${QualityOverTime} figures=${figures} live=${live} />
     ${classifies && html`<${Calibration} figures=${figures} />`}
     <${Importance} importance=${figures.importance} />
@@ -150,7 +171,7 @@ KINDS.set("learn", {
   View: Learn,
   shows: `model no_model held_back served served_overall served_history calibration importance verdicts drifts
     last_drift_row tree trees tree_count history accuracy kappa macro_f1 majority majority_accuracy previous_label
-    previous_label_accuracy classes confusion settings window label task rows unlabelled`.split(/\s+/),
+    previous_label_accuracy classes confusion settings delay window label task rows unlabelled`.split(/\s+/),
   headline: learnHeadline,
   doubt: ({ served }) => served && isPoor(served) && "the served model does worse than a constant answer",
 });

@@ -17,17 +17,28 @@ function marks(values) {
 }
 
 function WeakestLink({ link: { record_ids: ids, probability, similarity, rule, evidence = [] } }) {
-  const strength = rule ?? (probability == null ? `similarity ${precise(similarity)}` : `probability ${percent(probability)}`);
+  const strength =
+    rule ?? (probability == null ? `similarity ${precise(similarity)}` : `probability ${percent(probability)}`);
   const weight = (bits) => (bits == null ? "" : ` ${bits > 0 ? "+" : ""}${bits.toFixed(1)}`);
-  const piece = ({ column, level, bits }) => chip(`${column}: ${level}${weight(bits)}`, bits > 0 ? "good" : bits < 0 ? "bad" : "");
+  const piece = ({ column, level, bits }) =>
+    chip(`${column}: ${level}${weight(bits)}`, bits > 0 ? "good" : bits < 0 ? "bad" : "");
   return html`<p class="link">Weakest link: ${ids.join(" and ")}, ${strength}. ${evidence.map(piece)}</p>`;
 }
 
-function Entity({ merge: { entity_id: id, size, record_ids: ids, records, weakest_link: link }, idTitle, columns, keys }) {
-  const marked = columns.map((column) => (keys.includes(column) ? [] : marks(records.map((record) => cellOf(record, column)))));
+function Entity({
+  merge: { entity_id: id, size, record_ids: ids, records, weakest_link: link },
+  idTitle,
+  columns,
+  keys,
+}) {
+  const marked = columns.map((column) =>
+    keys.includes(column) ? [] : marks(records.map((record) => cellOf(record, column))),
+  );
+  const cell = (record, at) => (column, place) =>
+    html`<td class=${marked[place][at]} data-title=${column}>${cellOf(record, column)}</td>`;
   const row = (record, at) => html`<tr key=${ids[at]}>
     <th scope="row" data-title=${idTitle}>${ids[at]}</th>
-    ${columns.map((column, place) => html`<td class=${marked[place][at]} data-title=${column}>${cellOf(record, column)}</td>`)}
+    ${columns.map(cell(record, at))}
   </tr>`;
   const cut = records.length < size ? `, of which ${records.length} are shown` : "";
   return html`<tbody>
@@ -40,13 +51,17 @@ function Entity({ merge: { entity_id: id, size, record_ids: ids, records, weakes
   </tbody>`;
 }
 
-function Merges({ figures: { merges = [], merges_total: total, merge_columns: order = [], set_aside: aside = {} }, live }) {
+function Merges({
+  figures: { merges = [], merges_total: total, merge_columns: order = [], set_aside: aside = {} },
+  live,
+}) {
   const present = new Set(keysOf(merges.flatMap((merge) => merge.records)));
   const keys = order.filter((column) => aside[column] === "row key");
   const columns = [...new Set([...keys, ...order, ...present])].filter((column) => present.has(column));
   const idTitle = live ? "Id" : "Row";
   const which = merges.length < total ? `${whole(merges.length)} of the ${whole(total)}` : "All";
-  const about = `${which} entities with several records: ${live ? "the latest first" : "the least certain first. Rows count from 0"}.`;
+  const first = live ? "the latest first." : "the least certain first. Rows count from 0.";
+  const about = `${which} entities with several records: ${first}`;
   const draw = (listed) => html`
     <dl class="legend">
       <div><dt>Weakest link</dt><dd>The least likely pair that holds the entity together.</dd></div>
@@ -71,7 +86,8 @@ function SetAside({ rows }) {
   <//>`;
 }
 
-const reasons = (columns = {}, more = {}) => Object.entries(columns).map(([column, reason]) => ({ ...more, column, reason }));
+const reasons = (columns = {}, more = {}) =>
+  Object.entries(columns).map(([column, reason]) => ({ ...more, column, reason }));
 
 function Dedupe({ figures, live }) {
   const sizes = (figures.entity_sizes ?? []).map(({ size, entities }) => [size, entities]);
@@ -109,8 +125,18 @@ function Link({ figures }) {
   const bars = probabilities.map(({ from, to, pairs }) => [`${whole(100 * from)}–${whole(100 * to)}%`, pairs]);
   return html`
     <${Tiles} title="Summary">${tiles(figures, LINK_TILES)}<//>
-    <${Pairs} title="Least certain links" what="links, the least certain first" pairs=${figures.least_certain} total=${figures.links} />
-    <${Pairs} title="Near misses" what="pairs that stayed under the threshold, the likeliest first" pairs=${figures.near_misses} total=${figures.near_misses_total} />
+    <${Pairs}
+      title="Least certain links"
+      what="links, the least certain first"
+      pairs=${figures.least_certain}
+      total=${figures.links}
+    />
+    <${Pairs}
+      title="Near misses"
+      what="pairs that stayed under the threshold, the likeliest first"
+      pairs=${figures.near_misses}
+      total=${figures.near_misses_total}
+    />
     <${Panel} title="Probabilities" about="Each row's best choice, linked or not. Those under 2% are left out." size="wide">
       <${Histogram} bars=${bars} across="Probability" up="Pairs" />
     <//>
@@ -121,7 +147,8 @@ function Link({ figures }) {
 KINDS.set("dedupe", {
   View: Dedupe,
   shows: [...DEDUPE_TILES, "merges", "merges_total", "merge_columns", "entity_sizes", "set_aside"],
-  headline: ({ entities = 0, stored = 0 }) => `${counted(entities, "entity", "entities")} of ${counted(stored, "record")}`,
+  headline: ({ entities = 0, stored = 0 }) =>
+    `${counted(entities, "entity", "entities")} of ${counted(stored, "record")}`,
 });
 KINDS.set("link", {
   View: Link,

@@ -10,7 +10,8 @@ const sides = (rule) => [rule.antecedent, rule.consequent];
 
 function RulesChart({ rules: all }) {
   const rules = all.slice(0, CHARTED_RULES).reverse(); // The first are drawn last, on top.
-  const name = (rule) => `If ${rule.antecedent.map(inert).join("<br>and ")}<br>then ${rule.consequent.map(inert).join("<br>and ")}`;
+  const name = (rule) =>
+    `If ${rule.antecedent.map(inert).join("<br>and ")}<br>then ${rule.consequent.map(inert).join("<br>and ")}`;
   const figure = () => ({
     traces: [
       {
@@ -22,7 +23,10 @@ function RulesChart({ rules: all }) {
           size: 8,
           opacity: 0.8,
           color: rules.map((rule) => rule.lift),
-          colorscale: [[0, colour("accent")], [1, colour("warm")]],
+          colorscale: [
+            [0, colour("accent")],
+            [1, colour("warm")],
+          ],
           colorbar: { title: { text: "Lift" }, thickness: 8, outlinewidth: 0 },
         },
         hovertemplate: "%{text}<br>support %{x:.2%}, confidence %{y:.1%}, lift %{marker.color:.2f}<extra></extra>",
@@ -40,15 +44,27 @@ function RulesChart({ rules: all }) {
 
 function useRuleFilter() {
   const [wanted, setWanted] = useState({ antecedent: "", consequent: "", confidence: "", lift: "", support: "" });
+  const set = (key) => (text) => setWanted((old) => ({ ...old, [key]: text }));
   const field = (key, label, input) =>
-    html`<${Field} label=${label} value=${wanted[key]} set=${(text) => setWanted((old) => ({ ...old, [key]: text }))} ...${input} />`;
+    html`<${Field} label=${label} value=${wanted[key]} set=${set(key)} ...${input} />`;
   const number = { type: "number", min: 0, step: "any" };
   const keep = useMemo(() => {
-    const has = (side, text = wanted[side].trim().toLowerCase()) =>
-      (rule) => !text || rule[side].some((item) => item.toLowerCase().includes(text));
+    const has =
+      (side, text = wanted[side].trim().toLowerCase()) =>
+      (rule) =>
+        !text || rule[side].some((item) => item.toLowerCase().includes(text));
     // Dividing a percentage by 100 can leave it a hair above the same share.
-    const reaches = (key, unit, least = wanted[key] / unit - 1e-12) => (rule) => !wanted[key] || rule[key] >= least;
-    const tests = [has("antecedent"), has("consequent"), reaches("confidence", 100), reaches("lift", 1), reaches("support", 100)];
+    const reaches =
+      (key, unit, least = wanted[key] / unit - 1e-12) =>
+      (rule) =>
+        !wanted[key] || rule[key] >= least;
+    const tests = [
+      has("antecedent"),
+      has("consequent"),
+      reaches("confidence", 100),
+      reaches("lift", 1),
+      reaches("support", 100),
+    ];
     return (rule) => tests.every((test) => test(rule));
   }, [wanted]);
   const fields = [

@@ -30,7 +30,8 @@ function qualityNote(served) {
 function ServedNow({ figures: { model, served, no_model: reason, held_back: held } }) {
   if (!model) return html`<${Panel} title="Served model" size="full">${none(reason)}<//>`;
   const about = served
-    ? `The last ${counted(served.rows, "answer")} up to ${clock(served.time)}, ${SOURCES[served.source]}. ${qualityNote(served)}`
+    ? `The last ${counted(served.rows, "answer")} up to ${clock(served.time)}, ${SOURCES[served.source]}.
+      ${qualityNote(served)}`
     : "None of its answers has met a label yet.";
   const newer = model.latest > model.version && `newest: ${model.latest}`;
   const published = model.published_at ? `Published ${clock(model.published_at)}.` : undefined;
@@ -45,13 +46,16 @@ function ServedNow({ figures: { model, served, no_model: reason, held_back: held
 
 function ServedInFile({ figures: { served, served_overall: overall } }) {
   if (!served) return html`<${Panel} title="Served model" size="full">${none("the file is too short to test one")}<//>`;
-  const about = `What a consumer would have got: the last ${counted(served.rows, "answer")}, each given before its label was learned.`;
+  const about = `What a consumer would have got: the last ${counted(served.rows, "answer")},
+    each given before its label was learned.`;
   return html`
     <${Tiles} title="Served model" about="${about} ${qualityNote(served)}">${qualityTiles(served)}<//>
-    ${overall &&
-    html`<${Tiles} title="Served over the whole file" about="An average over ${counted(overall.rows, "answer")} from start to end.">
+    ${
+      overall &&
+      html`<${Tiles} title="Served over the whole file" about="Averages of ${counted(overall.rows, "answer")}.">
       ${qualityTiles(overall)}
-    <//>`}
+    <//>`
+    }
   `;
 }
 
@@ -60,16 +64,18 @@ function Timeline({ label, points, drifts = [], live, upper, lower }) {
   const place = (each) => (live ? each.time && localTime(each.time) : (each.at ?? each.row));
   const x = points.map(place);
   const marks = drifts.map(place).filter((at) => at >= x[0]);
-  const line = (yaxis) => ([key, name, tone, more]) => ({
-    x,
-    y: points.map((point) => point[key]),
-    yaxis,
-    name,
-    showlegend: yaxis === "y",
-    mode: x.length > 20 ? "lines" : "lines+markers",
-    line: { color: colour(tone), width: tone === "accent" ? 2.25 : 1.25 },
-    ...more,
-  });
+  const line =
+    (yaxis) =>
+    ([key, name, tone, more]) => ({
+      x,
+      y: points.map((point) => point[key]),
+      yaxis,
+      name,
+      showlegend: yaxis === "y",
+      mode: x.length > 20 ? "lines" : "lines+markers",
+      line: { color: colour(tone), width: tone === "accent" ? 2.25 : 1.25 },
+      ...more,
+    });
   const figure = () => ({
     traces: [
       ...upper.lines.map(line("y")),
@@ -113,7 +119,8 @@ function QualityOverTime({ figures: { served_history: points = [], served_overal
   const span = live
     ? `The latest ${counted(points.length, "point")}, whichever version was served.`
     : !overall && `At most the last 10,000 rows were replayed, and the first point is at row ${whole(points[0].row)}.`;
-  return html`<${Panel} title=${title} about="Each point scores the answers since the one before. ${span || ""}" size="wide">
+  const about = `Each point scores the answers since the one before. ${span || ""}`;
+  return html`<${Panel} title=${title} about=${about} size="wide">
     <${Timeline}
       label="The served model's ${caption(loss)} over time, beside the constant's"
       ...${{ points, drifts, live }}
@@ -127,7 +134,13 @@ function Calibration({ figures: { calibration: bins = [], served } }) {
   const subject = served?.positive_class == null ? "the likeliest class" : `“${served.positive_class}”`;
   const figure = () => ({
     traces: [
-      { x: [0, 1], y: [0, 1], mode: "lines", hoverinfo: "skip", line: { color: colour("muted"), width: 1, dash: "dot" } },
+      {
+        x: [0, 1],
+        y: [0, 1],
+        mode: "lines",
+        hoverinfo: "skip",
+        line: { color: colour("muted"), width: 1, dash: "dot" },
+      },
       {
         x: bins.map((bin) => bin.said),
         y: bins.map((bin) => bin.happened),
@@ -148,9 +161,16 @@ function Calibration({ figures: { calibration: bins = [], served } }) {
 function Importance({ importance = [] }) {
   const largest = importance[0]?.share || 1;
   const rest = 1 - importance.reduce((sum, { share }) => sum + share, 0);
-  const cut = importance.length && rest > 0.001 ? ` These are the top ${importance.length}; the others have ${percent(rest)}.` : "";
-  const share = { key: "share", draw: (row) => html`<span class="measured">${bar(row.share / largest)}${percent(row.share)}</span>` };
-  return html`<${Panel} title="Importance" about="Each column's share of what the served model has learned.${cut}" size="half">
+  const cut =
+    importance.length && rest > 0.001
+      ? ` These are the top ${importance.length}; the others have ${percent(rest)}.`
+      : "";
+  const share = {
+    key: "share",
+    draw: (row) => html`<span class="measured">${bar(row.share / largest)}${percent(row.share)}</span>`,
+  };
+  const about = `Each column's share of what the served model has learned.${cut}`;
+  return html`<${Panel} title="Importance" about=${about} size="half">
     <${Table} rows=${importance} columns=${["column", share]} unit="columns" first=${12} identity=${(row) => row.column} />
   <//>`;
 }
@@ -161,7 +181,10 @@ function InputDrift({ jobs }) {
     const since = (column) => events.findLast((event) => event.column === column);
     const lasting = Object.entries(now).map(([column, cause]) => ({ time: since(column)?.time, column, cause }));
     const past = events.filter((event) => !Object.hasOwn(now, event.column) || event !== since(event.column));
-    return [...lasting.map((row) => ({ ...row, job, lasts: true })), ...newestFirst(past).map((row) => ({ ...row, job }))];
+    return [
+      ...lasting.map((row) => ({ ...row, job, lasts: true })),
+      ...newestFirst(past).map((row) => ({ ...row, job })),
+    ];
   });
   const state = { key: "lasts", title: "State", draw: (row) => (row.lasts ? chip("now", "warn") : chip("earlier")) };
   const about = "Columns of served events that are unlike those learned from: up to 10 now, and the latest 20 changes.";
