@@ -97,9 +97,7 @@ def _neighbour(rings: Rings, near: Nearby, person: int) -> int:
 
 
 @kernel
-def _anneal(
-    rings: Rings, near: Nearby, vacant: Indices, k: int, trials: int, heat: float, usual_loss: float
-) -> None:
+def _anneal(rings: Rings, near: Nearby, vacant: Indices, k: int, trials: int, heat: float, usual_loss: float) -> None:
     """A trial dissolves a group, founds one, or moves or swaps a person. Each group ends empty or with k or more."""
     people, groups = rings.people, rings.groups
     np.random.seed(0)  # numba's own generator, one to a thread

@@ -26,7 +26,7 @@ from .entries import (
     with_features,
 )
 from .first_events import FIRST_EVENTS, EarlyBatch, candidates, chosen_plan
-from .labels import Arrivals, LateLabelRows, coded, label_values
+from .labels import ArrivedLabels, LateLabelRows, coded, label_values
 from .plan import MAX_KEYS, HistoryPlan
 from .sums import HEAD, Entries, RecordCopies, count_entries, read_features
 from .table import UNPUBLISHED, KeyTable
@@ -169,10 +169,10 @@ class History:
         entry = event_of(self.plan, event, 0)
         self._enrich(_NO_EVENTS, events_of(self.plan, _NO_EVENTS, entry.times[:0]), self._arrival(entry, label, 0))
 
-    def _arrival(self, entry: Entries, label: Any, before: int) -> Arrivals:
+    def _arrival(self, entry: Entries, label: Any, before: int) -> ArrivedLabels:
         plan, (value,) = label_values(self.plan, [None if np.isnan(entry.times[0]) else label])
         self._adopt(plan)
-        arrival = Arrivals(entry.hashes, entry.times, np.array([value], np.float64), np.array([before]))
+        arrival = ArrivedLabels(entry.hashes, entry.times, np.array([value], np.float64), np.array([before]))
         return arrival.take(slice(0)) if np.isnan(value) else arrival
 
     def times_of(self, frame: pl.DataFrame, times: Array | None = None) -> Array:
@@ -194,12 +194,12 @@ class History:
         read_features(table.store.records, table.slots(events.hashes), times, events.values, features)
         return features
 
-    def _arrivals(self, late: LateLabelRows) -> Arrivals:
+    def _arrivals(self, late: LateLabelRows) -> ArrivedLabels:
         plan, arrivals = coded(self.plan, late)
         self._adopt(plan)
         return arrivals
 
-    def _enrich(self, frame: pl.DataFrame, events: Entries, arrivals: Arrivals) -> pl.DataFrame:
+    def _enrich(self, frame: pl.DataFrame, events: Entries, arrivals: ArrivedLabels) -> pl.DataFrame:
         if self._table is not None:
             return with_features(frame, self._names, self._count(self._table, events, arrivals))
         early, self._unsaved = min(FIRST_EVENTS - self.events, len(frame)), True
@@ -221,10 +221,10 @@ class History:
         first = replace(self.plan, classes=())
         self._table = KeyTable(first.rates(), first.quantities, self._memory_mb)
         for batch in batches:
-            self._count(self._table, batch.events(self.plan), Arrivals(*batch.arrivals))
+            self._count(self._table, batch.events(self.plan), ArrivedLabels(*batch.arrivals))
         return self._table
 
-    def _count(self, table: KeyTable, events: Entries, arrivals: Arrivals) -> Array:
+    def _count(self, table: KeyTable, events: Entries, arrivals: ArrivedLabels) -> Array:
         plan, rows = self.plan, len(events.times)
         values = np.ones((len(arrivals.labels), 1 + plan.kinds))
         known = arrivals.labels[:, None]
@@ -244,7 +244,7 @@ class History:
         self._unsaved = True
         return features
 
-    def _prepare(self, table: KeyTable, arrivals: Arrivals, done: Array) -> None:
+    def _prepare(self, table: KeyTable, arrivals: ArrivedLabels, done: Array) -> None:
         """Make room for the next entry. A class gets its sums only as it arrives, so no earlier row can tell of it."""
         row, label = done
         if not self.plan.regression and label < len(arrivals.labels) and arrivals.before[label] <= row:

@@ -26,7 +26,7 @@ class LateLabelRows(NamedTuple):
     """The row of the batch that each comes ahead of, in rising order."""
 
 
-class Arrivals(NamedTuple):
+class ArrivedLabels(NamedTuple):
     """`LateLabelRows` whose labels are numbers, or the places of their classes."""
 
     hashes: Array
@@ -34,8 +34,8 @@ class Arrivals(NamedTuple):
     labels: Array
     before: Array
 
-    def take(self, rows: Array | slice, shift: int = 0) -> "Arrivals":
-        return Arrivals(self.hashes[rows], self.times[rows], self.labels[rows], self.before[rows] - shift)
+    def take(self, rows: Array | slice, shift: int = 0) -> "ArrivedLabels":
+        return ArrivedLabels(self.hashes[rows], self.times[rows], self.labels[rows], self.before[rows] - shift)
 
 
 def label_values(plan: HistoryPlan, cells: Sequence[Any]) -> tuple[HistoryPlan, Array]:
@@ -51,7 +51,7 @@ def label_values(plan: HistoryPlan, cells: Sequence[Any]) -> tuple[HistoryPlan, 
     return plan, np.array([np.nan if text is None else places.get(class_key(text), 0) for text in texts], np.float64)
 
 
-def coded(plan: HistoryPlan, late: LateLabelRows) -> tuple[HistoryPlan, Arrivals]:
+def coded(plan: HistoryPlan, late: LateLabelRows) -> tuple[HistoryPlan, ArrivedLabels]:
     """Without the missing labels, and those of events that have no time."""
     timed = np.flatnonzero(~np.isnan(late.times))
     labels = late.labels if len(timed) == len(late.labels) else late.labels.gather(timed)
@@ -61,4 +61,6 @@ def coded(plan: HistoryPlan, late: LateLabelRows) -> tuple[HistoryPlan, Arrivals
         cells, indices = distinct(labels)
         plan, values = label_values(plan, cells)
         values = values[indices]
-    return plan, Arrivals(late.hashes[timed], late.times[timed], values, late.before[timed]).take(~np.isnan(values))
+    return plan, ArrivedLabels(late.hashes[timed], late.times[timed], values, late.before[timed]).take(
+        ~np.isnan(values)
+    )
