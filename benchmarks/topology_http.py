@@ -14,7 +14,7 @@ from benchmarks.topology import cpu_s, scratch_cluster
 from tests.cluster import ROOT, Worker, free_port, listening
 from tests.topology.jobs.learn.test_local import lines
 
-RATE, REQUESTS = 1000, 10_000
+RATE, REQUESTS = 1000, 5000
 FILE = DATA / "streams/elec2.csv.gz"
 
 
