@@ -12,7 +12,7 @@ from .arrays import with_room
 from .blocking.pairs import first_of_each_row, linked_pairs, sample
 from .clustering.clusters import REMOVED, Clusters, join, no_clusters, with_apart, with_rows
 from .clustering.constraints import MatchRules
-from .fields.columns import Field, infer_fields, kind_of
+from .fields.columns import NAMING_KINDS, Field, Kind, infer_fields, kind_of, of_kinds
 from .fields.normalise import synonym_replacer
 from .fields.placeholders import find_placeholders
 from .fields.rarity import count_frequencies, weigh
@@ -55,6 +55,8 @@ def plan_for(table: pl.DataFrame, options: Options, keep_row_keys: bool = False)
         return [field._replace(placeholders=placeholders.get(field.name, ())) for field in fields]
 
     fields = fields_of(evidence, keep_row_keys)
+    if not of_kinds(fields, *NAMING_KINDS, Kind.PLACE).any():  # Measurements and categories name nothing.
+        fields = [field._replace(common=True) for field in fields]
     unused = [table[name] for name in evidence if all(field.name != name for field in fields)]
     set_aside = {column.name: "row key" if kind_of(column) else "empty" for column in unused}
     return Plan(fields, fields_of(ruled, True), set_aside)
