@@ -97,7 +97,7 @@ class Matcher:
 
         `arriving` pairs are the candidates of new rows, which from then on count as neighbours. Others leave no trace.
         """
-        return self._scored(pairs, lambda *found: score_compared(self.model, self.neighbours, *found, arriving))
+        return self._scored(pairs, lambda some, seen: score_compared(self.model, self.neighbours, some, seen, arriving))
 
     def evidence(self, pairs: Array) -> tuple[Array, Array]:
         """By pair and field: the level, and the bits for a match or, if negative, against it."""

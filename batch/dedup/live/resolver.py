@@ -23,7 +23,7 @@ from .record_log import NO_ROW, RecordLog
 _MUST_MATCH_TRIES = 4
 # A wrong merge lasts until someone splits it, and a missed one until a review. So a match needs better odds while few
 # duplicates have been seen.
-_FIRST_CAUTION_BITS, _DUPLICATES_TO_HALVE_CAUTION = 3.0, 300
+_FIRST_CAUTION_BITS, _DUPLICATES_TO_HALVE_CAUTION = 3.5, 400
 
 
 class Resolver:

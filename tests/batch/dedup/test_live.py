@@ -43,7 +43,7 @@ def streamed(table, **options):
     "name",
     [
         "febrl3",
-        pytest.param("cora", marks=pytest.mark.xfail(reason="it ends 0.024 lower")),
+        pytest.param("cora", marks=pytest.mark.xfail(reason="it ends 0.027 lower")),
         "fodors_zagats",
         "chicago_childcare",
     ],
@@ -66,7 +66,6 @@ def test_a_large_index_still_tells_what_its_columns_mean(monkeypatch):
     assert f1_after_merges(*streamed(table), table["entity"]) > 0.9
 
 
-@pytest.mark.xfail(reason="with only a surname and a code to go by, F1 is 0.82")
 def test_a_loaded_list_of_unique_codes_is_matched_on_them(monkeypatch):
     monkeypatch.setattr(live, "_SMALL_INDEX", 500)
     table = PEOPLE.select("last_name", "entity", code=pl.format("TX-{}-{}", "entity", pl.col("entity").str.reverse()))
