@@ -38,7 +38,7 @@ def payments() -> Iterator[tuple[str, bytes, int]]:
     start = datetime(2025, 1, 1, tzinfo=UTC)
     for seed in itertools.count():
         stream = payment_stream(_PAYMENTS, seed, start).with_columns(pl.col("id") + seed * _PAYMENTS)
-        frauds, merged = stream.filter("fraud"), []
+        frauds, merged = stream.filter("fraud"), list[tuple[str, bytes, int]]()
         for topic, table, times in (
             ("payments", stream.drop("fraud", "known_at"), stream["paid_at"]),
             ("chargebacks", frauds.select("id", "fraud"), frauds["known_at"]),
