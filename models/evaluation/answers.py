@@ -36,7 +36,7 @@ class Answers(NamedTuple):
 
     def pruned(self) -> Self:
         """Without the classes that these rows have nothing to do with."""
-        used = self.said.any(axis=0)
+        used = np.asarray(self.said.any(axis=0))
         if not self.classes or used.all():
             return self
         used[self.truth] = used[self.predicted] = True
