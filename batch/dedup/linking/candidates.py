@@ -16,7 +16,7 @@ from ..steward.identity import is_counter
 from .grams import rarity_in, read_grams
 from .overlap import Compared, compare_rows
 from .pairing import Pairing, anchors, pair_columns
-from .search import Neighbours, neighbours, weighed
+from .search import NearRows, neighbours, weighed
 
 _MOST_PAIRS, _FEWEST_RANKS = 600_000, 2
 _CLOSE_RIVAL, _COPY_COSINE, _RARELY = 0.8, 0.5, 0.002
@@ -41,7 +41,7 @@ def text_fields(table: pl.DataFrame) -> list[Field]:
     return [field for field in infer_fields(list(table), {}, keep_row_keys=True) if field.kind is not Kind.MODEL]
 
 
-def _copies(table: pl.DataFrame, seen: Neighbours) -> Array:
+def _copies(table: pl.DataFrame, seen: NearRows) -> Array:
     """A table's own duplicates would pass for rivals, and cast doubt on every link. `seen` is the other side's view."""
     first, second = seen.cosines[:, :2].T
     if np.mean(second > np.maximum(_CLOSE_RIVAL * first, _COPY_COSINE)) > _RARELY:
@@ -65,7 +65,7 @@ def _as_paired(
     return pl.DataFrame(columns)
 
 
-def _ranks(near: Neighbours, groups: Array) -> Array:
+def _ranks(near: NearRows, groups: Array) -> Array:
     """By row and neighbour: how many other groups come before its own."""
     held, ranks = groups[near.rows], np.zeros(near.rows.shape, np.int8)
     for at in range(1, held.shape[1]):
@@ -75,7 +75,7 @@ def _ranks(near: Neighbours, groups: Array) -> Array:
     return ranks
 
 
-def _close_pairs(near: Sequence[Neighbours], ranks: Sequence[Array], given: Array) -> Array:
+def _close_pairs(near: Sequence[NearRows], ranks: Sequence[Array], given: Array) -> Array:
     """Each row with its best neighbours. Its second best shows what it would get if it had no partner."""
     kept = max(_MOST_PAIRS // sum(len(side.rows) for side in near), _FEWEST_RANKS)
     keys = [given[:, 0].astype(np.int64) << 32 | given[:, 1]]
@@ -87,7 +87,7 @@ def _close_pairs(near: Sequence[Neighbours], ranks: Sequence[Array], given: Arra
     return np.column_stack([unique >> 32, unique & 0xFFFFFFFF]).astype(np.int32)
 
 
-def _crowd(near: Neighbours, ranks: Array) -> Array:
+def _crowd(near: NearRows, ranks: Array) -> Array:
     beyond = ranks >= 2
     crowd: Array = (near.cosines * beyond).sum(axis=1) / beyond.sum(axis=1).clip(1).astype(np.float32)
     return crowd.clip(_LEAST_CROWD)

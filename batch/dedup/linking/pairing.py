@@ -10,7 +10,7 @@ from ....core.jit.kernels import Array
 from ..fields.columns import Field, Kind
 from .grams import GramRows, Rarity, read_grams
 from .overlap import BLANK, WHOLE, compare_rows
-from .search import Neighbours, weighed
+from .search import NearRows, weighed
 
 _ANCHORS, _FEWEST_ANCHORS = 600, 20
 _LEAST_LIFT, _SHARE_OF_BEST, _KEY_LIFT = 0.08, 0.6, 0.6
@@ -25,7 +25,7 @@ class Pairing(NamedTuple):
     lift: Array  # How much more of one cell is in the other than among strangers, from 0 to 1.
 
 
-def anchors(of_left: Neighbours, of_right: Neighbours) -> Array:
+def anchors(of_left: NearRows, of_right: NearRows) -> Array:
     """A sample of the pairs that are each other's best, from the half that lead their rivals by most."""
     rows = np.flatnonzero(of_left.rows[:, 0] >= 0)
     rows = rows[of_right.rows[of_left.rows[rows, 0], 0] == rows]

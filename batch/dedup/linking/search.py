@@ -155,7 +155,7 @@ def _post(table: Weighed, rarity: Rarity, keys: _Keys, kept: Array, postings: _P
                 postings.votes[postings.starts[item.key]] = item.vote / table.norms[row]
 
 
-class Neighbours(NamedTuple):
+class NearRows(NamedTuple):
     """By row and rank. Where there are too few, the row is -1 and the cosine 0."""
 
     rows: Array
@@ -165,12 +165,12 @@ class Neighbours(NamedTuple):
 class _Ballot(NamedTuple):
     votes: Array  # By row of the other table; zero between searches.
     voted: Array
-    short: Neighbours  # One row, with votes for cosines.
+    short: NearRows  # One row, with votes for cosines.
     vector: Array
 
 
 @step
-def _rank(best: Neighbours, row: int, other: int, score: float) -> None:
+def _rank(best: NearRows, row: int, other: int, score: float) -> None:
     at = best.rows.shape[1] - 1
     if score > best.cosines[row, at]:
         while at and best.cosines[row, at - 1] < score:
@@ -181,7 +181,7 @@ def _rank(best: Neighbours, row: int, other: int, score: float) -> None:
 
 @kernel
 def _search(
-    own: Weighed, other: Weighed, rarity: Rarity, keys: _Keys, postings: _Postings, ballot: _Ballot, best: Neighbours
+    own: Weighed, other: Weighed, rarity: Rarity, keys: _Keys, postings: _Postings, ballot: _Ballot, best: NearRows
 ) -> None:
     short = ballot.short
     for row in range(len(own.norms)):
@@ -225,7 +225,7 @@ def _affordable(counts: Array, votes: int) -> Array:
     return kept
 
 
-def neighbours(left: Weighed, right: Weighed, rarity: Rarity) -> list[Neighbours]:
+def neighbours(left: Weighed, right: Weighed, rarity: Rarity) -> list[NearRows]:
     """Those of the left rows among the right ones, and the other way round."""
     rows, slots = len(left.norms) + len(right.norms), 2 * len(rarity.words)
     keys = _Keys(np.zeros(44 * MOST_ROW_WORDS, _KEY), np.zeros(_PAIRED_WORDS, _KEY), np.ones(GRAMS, np.uint8), slots)
@@ -246,5 +246,5 @@ def neighbours(left: Weighed, right: Weighed, rarity: Rarity) -> list[Neighbours
     return found
 
 
-def _no_neighbours(rows: int, ranks: int) -> Neighbours:
-    return Neighbours(np.full((rows, ranks), -1, np.int32), np.zeros((rows, ranks), np.float32))
+def _no_neighbours(rows: int, ranks: int) -> NearRows:
+    return NearRows(np.full((rows, ranks), -1, np.int32), np.zeros((rows, ranks), np.float32))

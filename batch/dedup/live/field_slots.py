@@ -14,6 +14,7 @@ _MOST_SLOTS = MAX_FIELDS + 2 * _ON_TRUST
 _SIGHTINGS, _WATCHED = 3, 2 * MAX_FIELDS
 _MOST_NAME_CHARACTERS = 200
 _HARMLESS = 8  # This many rare fields are kept, as they may yet recur.
+_YOUNG = 50  # Records.
 _ONE_IN = 2000  # A field that fewer records fill is stored, but not matched on.
 
 
@@ -58,11 +59,13 @@ class FieldSlots(msgspec.Struct):
 
     def review(self, holders: Mapping[str, int], named: Collection[str]) -> list[str]:
         """Start afresh with newcomers, and return the fields to forget, given how many records hold each."""
-        least = min(_SIGHTINGS, max(holders.values(), default=1))  # In a young index, every field is rare.
-        if not self.watched and sum(0 < count < least for count in holders.values()) <= _HARMLESS:
-            least = 1
+        # In a young index every field is rare, and a newcomer has had no time to recur.
+        newcomers = self.columns[max(len(self.columns) - self.trusted, 0) :] if not self.watched else []
+        rare = {name for name, count in holders.items() if 0 < count < _SIGHTINGS and name not in newcomers}
+        if max(holders.values(), default=0) < _YOUNG or (len(rare) <= _HARMLESS and not self.watched):
+            rare = set()
         self.watched, self.trusted = {}, 0
-        kept = {name for name, count in Counter(holders).most_common(MAX_FIELDS) if count >= max(least, 1)}
+        kept = {name for name, count in Counter(holders).most_common(MAX_FIELDS) if count and name not in rare}
         return [name for name in self.columns if name not in kept and name not in named]
 
 

@@ -241,7 +241,8 @@ class LiveIndex:
 
     def _inferred(self, table: pl.DataFrame) -> Plan:
         self._inferred_at = self._store.head.arrivals, len(self)
-        present = table.filter(pl.Series([key is not None for key in self._store.keys], dtype=pl.Boolean))
+        stored = pl.Series([key is not None for key in self._store.keys], dtype=pl.Boolean)
+        present = table.filter(stored) if table.width else table
         present = pl.DataFrame([present[name] for name in matched_columns(present, self._named)])
         self._inferred_columns = {column.name for column in present if column.count()}
         # A code that has not repeated yet may be about to, and a large index is seldom planned again.

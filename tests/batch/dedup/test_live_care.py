@@ -128,3 +128,9 @@ def test_the_latest_merges_show_keys_and_the_weakest_link():
     by_model, by_rule = index.figures()["merges"]
     assert by_rule["record_ids"] == ["a", "b"] and by_rule["weakest_link"]["rule"] == "must match card"
     assert by_model["weakest_link"]["record_ids"] == ["c", "d"] and by_model["weakest_link"]["probability"] > 0.5
+
+
+def test_records_with_no_fields_come_first():
+    index = LiveIndex()
+    assert [index.add(key, {}).entity_ids for key in "abc"] == [[1], [2], [3]]
+    assert LiveIndex(saved=save(index, {})).add("d", ANN).entity_ids == [4]

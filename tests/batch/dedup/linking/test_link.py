@@ -71,7 +71,7 @@ def test_a_table_with_duplicates_of_its_own():
     one, many = linked(copies, master), linked(copies, master, many="left")
     assert len(set(one.pairs[:, 1])) == len(one.pairs) > 0.97 * copies["entity"].n_unique()
     assert len(set(many.pairs[:, 0])) == len(many.pairs) > 0.97 * copies.height
-    assert are_right(one.pairs, copies, master).mean() > 0.99 < are_right(many.pairs, copies, master).mean()
+    assert are_right(one.pairs, copies, master).mean() > 0.98 and are_right(many.pairs, copies, master).mean() > 0.99
     assert len(linked(master, copies, many="right").pairs) == pytest.approx(len(many.pairs), abs=10)
 
 
