@@ -28,6 +28,7 @@ from .resolver import Resolver
 _REVIEW_SHARE = 4
 _MATURE_ARRIVALS, _FIRST_STREAMED = 400_000, 5000
 _SMALL_INDEX = 10_000  # Up to here, each review infers the fields afresh.
+_TELLING_DUPLICATES = 100
 _RECORD_BYTES, _BYTES_PER_BYTE, _AMPLE_BYTES = 700, 14, 4 << 20
 FULL = "the index is full; raise `memory_mb`, or set `max_records` or `max_age_s`"
 
@@ -239,14 +240,20 @@ class LiveIndex:
         wanted = {*self._options.matched_on(names), *self._options.ruled_on()}
         return [name for name in names if name in wanted]
 
-    def _inferred(self, table: pl.DataFrame) -> Plan:
+    def _inferred(self, table: pl.DataFrame, entities: Array) -> Plan:
         self._inferred_at = self._store.head.arrivals, len(self)
         stored = pl.Series([key is not None for key in self._store.keys], dtype=pl.Boolean)
         present = table.filter(stored) if table.width else table
         present = pl.DataFrame([present[name] for name in matched_columns(present, self._named)])
         self._inferred_columns = {column.name for column in present if column.count()}
-        # A code that has not repeated yet may be about to, and a large index is seldom planned again.
-        return plan_for(present, self._options, keep_row_keys=len(self) > _SMALL_INDEX)
+        self._kept_row_keys = self._keeps_row_keys(entities)
+        return plan_for(present, self._options, self._kept_row_keys)
+
+    def _keeps_row_keys(self, entities: Array) -> bool:
+        """A code that has not repeated yet may be about to, unless duplicates have come without it."""
+        return (
+            len(self) > _SMALL_INDEX and len(self) - len(np.unique(entities[entities != REMOVED])) < _TELLING_DUPLICATES
+        )
 
     def _table(self) -> pl.DataFrame:
         """All rows, once the fields that did not recur are forgotten."""
@@ -258,7 +265,9 @@ class LiveIndex:
 
     def _open(self, ids: Array) -> None:
         table = self._store.table()
-        self._resolver = Resolver(self._store, Matcher(self._inferred(table), self._options), table, ids, self._compare)
+        self._resolver = Resolver(
+            self._store, Matcher(self._inferred(table, ids), self._options), table, ids, self._compare
+        )
         self._resolver.learn()
 
     def _compare(self, judge: Judge, pairs: Array) -> Array:
@@ -278,9 +287,11 @@ class LiveIndex:
     def _review(self) -> None:
         store = self._store
         arrivals, stored = self._inferred_at
-        if len(self) <= _SMALL_INDEX or store.head.arrivals - arrivals >= stored or self._has_new_column():
+        entities = self._resolver.entities()
+        outdated = self._has_new_column() or (self._kept_row_keys and not self._keeps_row_keys(entities))
+        if len(self) <= _SMALL_INDEX or store.head.arrivals - arrivals >= stored or outdated:
             table = self._table()
-            plan = self._inferred(table)
+            plan = self._inferred(table, entities)
             if plan != self._resolver.matcher.plan or len(store.keys) > 1.5 * len(self):
                 self._resolver.save_renamed()
                 kept = store.compact()
