@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -30,6 +31,7 @@ PARTS = ("unjoined", "unscored", "served")
 _TIME = f"{OWN}time"
 _ANY_TIME_MS = 1 << 62
 _SPARE_UNSCORED = 100_000
+_FIRST_WAIT = "keys, first wait"  # It is dropped with the history.
 _DELAY_ROWS = 2000
 _NO_PAIRS = Pairs(np.empty(0, np.int64), [], np.empty(0, np.int64))
 _ID_BYTES = 250  # What Python needs to find a waiting row by its id.
@@ -58,6 +60,10 @@ class LateLabels:
         counts: list[int] = unpack(saved["served"], "the served score") if "served" in saved else [0, 0]
         self._scored, self._right = counts
         self._obsolete = upgrade_joins(self._events, self._predictions, saved)
+        #: When the history's first wait ends, and the number of the first event after that.
+        self._first_wait: list[int] = (
+            unpack(saved[_FIRST_WAIT], "the first wait") if _FIRST_WAIT in saved else [_ANY_TIME_MS] * 2
+        )
         self._overflowed_at = -_ANY_TIME_MS
         self.delay = 0.0
         """How many events come between one and its label, lately."""
@@ -137,6 +143,7 @@ class LateLabels:
         """Give the new events their keys' history, and what the served model says of them now."""
         table, keep = arrivals.table, all_but(((row, "") for row in repeated), len(arrivals.table))
         if self._keys:
+            self._watch_first_wait(arrivals.times_ms)
             counted, kept = _fields(table.filter(keep)), np.append(0, keep.cumsum())
             times = table[_TIME].to_numpy()[keep] if len(table) else np.empty(0)
             known = self._keys.history.enrich(counted, self._late_rows(pairs, due, kept), times)
@@ -147,16 +154,32 @@ class LateLabels:
             said = None if self._settings.predictions_topic else self._served.ask(table)
             self._events.rows.replace_last(table if said is None else table.hstack(said))
 
+    def _watch_first_wait(self, times_ms: Array) -> None:
+        """Until the first defaults fall due, a history would hold only the labels that were sent.
+
+        A model would learn that any label at all means that class. So those events' labels count with their defaults.
+        """
+        ends_ms, first_later = self._first_wait
+        if first_later == _ANY_TIME_MS and len(times_ms):
+            if ends_ms == _ANY_TIME_MS:
+                ends_ms = int(times_ms.min()) + self._settings.wait_ms
+            if times_ms[-1] >= ends_ms:
+                first_later = self._events.rows.next_number - int((times_ms >= ends_ms).sum())
+            self._first_wait = [ends_ms, first_later]
+
     def _late_rows(self, pairs: Pairs, due: Pairs, kept: Array) -> LateLabelRows | None:
         """The labels that have arrived and the defaults that have fallen due, in the order in which they did."""
         assert self._keys
-        lapsed = np.array([label is None for label in due.labels], bool)
-        before = np.append(pairs.before, due.before[lapsed]).astype(np.int64)
+        first_later = self._first_wait[1] if self._default is not None else 0
+        prompt = pairs.numbers >= first_later
+        lapsed = np.array([label is None for label in due.labels], bool) | (due.numbers < first_later)
+        before = np.append(pairs.before[prompt], due.before[lapsed]).astype(np.int64)
         if not len(before):
             return None
         order = np.argsort(before, kind="stable")
-        numbers = np.append(pairs.numbers, due.numbers[lapsed])[order]
-        labels = pl.Series(pairs.labels + [self._default] * int(lapsed.sum()), dtype=pl.String)[order]
+        numbers = np.append(pairs.numbers[prompt], due.numbers[lapsed])[order]
+        texts = [*compress(pairs.labels, prompt), *(label or self._default for label in compress(due.labels, lapsed))]
+        labels = pl.Series(texts, dtype=pl.String)[order]
         wanted = {column_key(name) for name in (*self._keys.history.plan.keys, _TIME, ID)}
         pieces = self._events.rows.read(numbers, lambda name: column_key(name) in wanted)
         ((_, events),) = together(pieces)
@@ -218,6 +241,7 @@ class LateLabels:
     def changes(self) -> dict[str, bytes | None]:
         obsolete, self._obsolete = dict.fromkeys(self._obsolete), []
         counts = {"served": pack((self._scored, self._right))}
+        counts |= {_FIRST_WAIT: pack(self._first_wait)} if self._keys else {}
         return obsolete | self._events.changes() | self._predictions.changes() | counts
 
     def figures(self) -> dict[str, Any]:

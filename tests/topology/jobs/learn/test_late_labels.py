@@ -137,6 +137,18 @@ def test_the_example_takes_raw_payments_and_chargebacks_to_fraud_scores():
     assert not [drift for drift in sent(topology, "fraud.drifts") if drift["kind"] == "input"]
     scores = [answer["probabilities"]["true"] for answer in answers]
     assert average_precision_score(stream["fraud"][30_000:], scores) > 0.5
-    alone = [answer["probabilities"]["true"] for answer in sent(topology, "screen.predictions") if "history" in answer]
-    assert np.mean(alone) == pytest.approx(stream["fraud"].mean(), abs=0.03)
+    flagged = [answer["prediction"] for answer in sent(topology, "screen.predictions") if "history" in answer]
+    assert np.mean(flagged) <= stream["fraud"].mean()  # Of those that had to do without their history.
     assert np.mean(scores) == pytest.approx(stream["fraud"][30_000:].mean(), abs=0.02)
+
+
+def test_a_young_history_does_not_teach_that_any_label_means_fraud():
+    """The model learns from the first wait, in which only chargebacks come, and answers after it."""
+    stream = payment_stream(4000).drop("known_at").rename({"fraud": "label"})
+    late = {"topic": "labels", "wait_s": 2000, "default": False}
+    topology = learning(classify=CLASSIFY, labels=late, time="paid_at", keys=["card", "shop"])
+    in_step(topology, stream.head(3900), stream.head(3700).filter("label"), 200_000)
+    topology.run()
+    topology.produce("questions", lines(stream.tail(100).drop("label")))
+    topology.run()
+    assert np.mean([answer["probabilities"]["true"] for answer in sent(topology, "c.predictions")]) < 0.12
