@@ -1,71 +1,127 @@
-"""The README's code runs as written, and the manual's links lead somewhere."""
+"""The README and the walk-throughs run as written, and the manual's links lead somewhere."""
 
+import json
 import os
-import random
 import re
+import runpy
+import shlex
+import shutil
 import subprocess
 import sys
-from itertools import islice
 
 import polars as pl
 import pytest
 
-from driftmill.models.streams import drifting_stream
 from driftmill.topology.config import load_config
-from driftmill.topology.demo import streams
-from tests.batch.dna.generate import family, fasta
-from tests.cluster import ROOT, Worker
+from tests.cluster import ROOT, Worker, free_port
+
+README, WALKTHROUGHS = ROOT / "README.md", ROOT / "docs/walkthroughs.md"
 
 
-def block(heading):
-    return re.search(rf"## {heading}\n\n```\w+\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+def section(page, heading):
+    return re.search(rf"^#+ {heading}\n(.*?)(?=^## |\Z)", page.read_text(), re.DOTALL | re.MULTILINE)[1]
+
+
+def blocks(page, heading):
+    return re.findall(r"```\w+\n(.*?)```", section(page, heading), re.DOTALL)
+
+
+def shell(commands):
+    return subprocess.check_output(["bash", "-ec", commands], text=True)
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    drifting_stream(3000).rename({"label": "direction"}).write_csv(tmp_path / "prices.csv")
-    (tmp_path / "baskets.csv").write_text("tea,milk\ntea,milk,jam\ntea\n")
-    companies = b"\n".join(islice(streams.companies(random.Random(0)), 300))
-    pl.read_ndjson(companies).write_csv(tmp_path / "customers.csv")
-    (tmp_path / "cohort.fasta").write_text(fasta(family(10, 100)))
+def checkout(tmp_path, monkeypatch):
+    """A folder with what the pages use of a checkout."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / ".venv").symlink_to(sys.prefix)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
     return tmp_path
 
 
-def test_the_file_commands(folder):
-    subprocess.run(["bash", "-ec", block("On a file")], check=True)
-    predictions = pl.read_csv("predictions.csv")
-    assert (predictions["prediction"] == predictions["direction"]).mean() > 0.85
-    assert len(pl.read_csv("rules.csv")) and (folder / "release.fasta").read_text().count(">") == 10
-    assert 150 < pl.read_csv("entities.csv")["entity_id"].n_unique() < 250
+@pytest.fixture
+def samples(checkout):
+    shell(*blocks(WALKTHROUGHS, "Three walk-throughs"))
+    return checkout
 
 
-def test_the_kafka_commands(folder, cluster, servers):
-    """As written, but on servers of the test's own."""
-    up, feed, run, status = (line.partition("#")[0].strip(" &").split() for line in block("On Kafka").splitlines())
-    assert up == ["scripts/services", "up"]
-    servers.up("redis")
-    servers.up("kafka")
-    cluster.kafka, cluster.redis_url = servers.kafka, servers.redis
-    addresses = f'[kafka]\nbootstrap_servers = "{servers.kafka}"\n[redis]\nurl = "{servers.redis}"\n[web]\nport = 0\n'
-    (folder / "examples").mkdir()
-    (folder / run[-1]).write_text(addresses + (ROOT / run[-1]).read_text())
-    cluster.jobs = load_config(run[-1]).jobs
-    subprocess.run([*feed, "--kafka", servers.kafka], check=True)
-    cluster.workers.append(Worker(run, folder / "worker.log"))
-    cluster.wait(lambda: cluster.status("prices").get("model"), "a model")
-    cluster.wait_rows("prices", 3000)
-    assert "    rows: 3000\n" in subprocess.check_output(status, text=True)
+def test_the_file_commands(checkout):
+    shell(*blocks(README, "On a file"))
+    scored = pl.read_csv("scored.csv")
+    assert scored.filter(shop="s123")["probability_true"].min() > 0.5 > scored["probability_true"].mean()
+    assert len(pl.read_csv("rules.csv")) and (checkout / "release.fasta").read_text().count(">") == 20
+    assert 990 < pl.read_csv("resolved.csv")["entity_id"].n_unique() < 1030 and len(pl.read_csv("links.csv")) > 280
+
+
+def test_the_readme_shows_the_example_s_config():
+    assert blocks(README, "On Kafka")[0] == (ROOT / "examples/fraud.toml").read_text()
 
 
 def test_the_python_code(capsys):
-    exec(block("In Python"), {})
+    exec(*blocks(README, "In Python"), {})
     output = capsys.readouterr().out
     assert float(output.split()[0]) > 0.85 and "milk" in output
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_scoring_events_with_late_labels(samples, cluster, servers, monkeypatch):
+    """As written, but on servers and ports of the test's own."""
+    replay, start, ask = blocks(WALKTHROUGHS, "Score events with late labels")
+    summary = shell(replay)
+    assert summary.startswith("served:") and float(re.search(r"average_precision: (\S+)", summary)[1]) > 0.5
+
+    up, send, run = (shlex.split(line, comments=True) for line in start.splitlines())
+    assert up == ["scripts/services", "up"] and run.pop() == "&"
+    servers.up("redis")
+    servers.up("kafka")
+    cluster.kafka, cluster.redis_url, port = servers.kafka, servers.redis, free_port()
+    monkeypatch.setenv("KAFKA_SERVERS", servers.kafka)
+    with open(run[-1], "a") as config:
+        config.write(f'[kafka]\nbootstrap_servers = "{servers.kafka}"\n[redis]\nurl = "{servers.redis}"\n')
+        config.write(f"[web]\nport = {port}\n")
+    cluster.jobs = load_config(run[-1]).jobs
+    subprocess.run(send, check=True)
+    cluster.workers.append(Worker(run, samples / "worker.log"))
+    cluster.wait(lambda: cluster.status("fraud").get("model"), "a model")
+    cluster.wait_rows("fraud", 24_000)
+    assert "probabilities" in cluster.read("screen.predictions", 24_000)[-1]
+
+    *questions, status = ask.replace(":6066", f":{port}").splitlines()
+    struck, usual = (json.loads(shell(question))["probabilities"]["true"] for question in questions)
+    assert struck > 0.5 and usual < 0.05
+    assert 3500 < int(re.search(r" waiting: (\d+)", shell(status))[1]) < 4500
+
+
+def test_cleaning_and_linking_customer_files(samples):
+    first, second = blocks(WALKTHROUGHS, "Clean and link customer files")
+    customers, members = runpy.run_path("examples/make_samples.py")["customer_tables"]()
+    person = customers["person"]
+    shell(first)
+    before, pairs = pl.read_csv("resolved.csv")["entity_id"], pl.read_csv("pairs.csv", infer_schema=False)
+    left, right = (pairs[side].cast(int) for side in ("left_row", "right_row"))
+    is_same = person[left] == person[right]
+    pairs.with_columns(match=is_same.replace_strict({True: "yes", False: "no"})).write_csv("pairs.csv")
+    shell(second)
+    after = pl.read_csv("resolved.csv")["entity_id"]
+    assert len(pairs) == 20 and ((after[left] == after[right]) == is_same).all() and (before == after).mean() > 0.98
+
+    people, links = pl.read_csv("people.csv"), pl.read_csv("links.csv")
+    assert 995 <= len(people) <= 1010 and people["records"].sum() == 1300
+    linked = links["left_entity_id"].replace_strict(dict(zip(after, person, strict=True)))
+    right_links = (linked == members["person"][links["right_row"]]).sum()
+    assert right_links >= 285 and len(links) - right_links <= 5
+
+
+def test_finding_rules_in_a_shop_s_export(samples):
+    heading = "Find rules in a shop's export"
+    assert re.search(r"not_purchased: [1-9]", shell(*blocks(WALKTHROUGHS, heading)))
+    shown = "| `{antecedent_names}` | `{consequent_names}` | {confidence:.2f} | {lift:.1f} |"
+    rules = pl.read_csv("rules.csv").iter_rows(named=True)
+    assert any(shown.format(**rule) in section(WALKTHROUGHS, heading) for rule in rules)
+    assert "Saucer" in (samples / "rules.html").read_text()
+
+
+@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
 def test_links(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -73,6 +129,10 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in README.read_text()] == []
 
 
 def test_the_map_of_the_papers_names_real_files():
