@@ -49,7 +49,7 @@ def samples(checkout):
 def test_the_file_commands(checkout):
     shell(*blocks(README, "On a file"))
     scored = pl.read_csv("scored.csv")
-    assert scored.filter(shop="s123")["probability_true"].min() > 0.5 > scored["probability_true"].mean()
+    assert scored.filter(shop="s123")["probability_True"].min() > 0.5 > scored["probability_True"].mean()
     assert len(pl.read_csv("rules.csv")) and (checkout / "release.fasta").read_text().count(">") == 20
     assert 990 < pl.read_csv("resolved.csv")["entity_id"].n_unique() < 1030 and len(pl.read_csv("links.csv")) > 280
 
@@ -68,7 +68,8 @@ def test_scoring_events_with_late_labels(samples, cluster, servers, monkeypatch)
     """As written, but on servers and ports of the test's own."""
     replay, start, ask = blocks(WALKTHROUGHS, "Score events with late labels")
     summary = shell(replay)
-    assert summary.startswith("served:") and float(re.search(r"average_precision: (\S+)", summary)[1]) > 0.5
+    served, constant, *_ = map(float, re.findall(r"average_precision: (\S+)", summary))
+    assert summary.startswith("served:") and served > 10 * constant
 
     up, send, run = (shlex.split(line, comments=True) for line in start.splitlines())
     assert up == ["scripts/services", "up"] and run.pop() == "&"
