@@ -27,11 +27,18 @@ class Side(NamedTuple):
 
 
 @step
-def side_of(rows: TokenRows, row: Index, matches: Array) -> Side:
+def matched_side(rows: TokenRows, row: Index, matches: Array) -> Side:
     tokens = rows.tokens[rows.starts[row].token : rows.starts[row + 1].token]
-    for at in range(len(tokens)):
-        matches[at].how = UNMATCHED
     return Side(tokens, rows.letters[rows.starts[row].letter : rows.starts[row + 1].letter], matches)
+
+
+@step
+def side_of(rows: TokenRows, row: Index, matches: Array) -> Side:
+    """The row with nothing matched yet."""
+    side = matched_side(rows, row, matches)
+    for at in range(len(side.tokens)):
+        matches[at].how = UNMATCHED
+    return side
 
 
 @inlined

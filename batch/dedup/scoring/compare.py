@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.jit.kernels import Array, kernel, prefetch, step
+from ....core.jit.kernels import Array, inner, kernel, prefetch, step
 from ..arrays import Index, Item
 from ..fields.columns import NAMING_KINDS, PLACE_KINDS, Field, Kind, of_kinds
 from ..fields.tokens import DIGIT, MAX_ROW_TOKENS, TokenRows
@@ -21,6 +21,7 @@ from .alignment import (
     Side,
     match_equal,
     match_rest,
+    matched_side,
     side_of,
 )
 
@@ -56,7 +57,8 @@ _TALLY = np.dtype(
     ]
 )
 FIELD_TRAITS = np.dtype(
-    [("weight", np.float32), ("naming", np.bool_), ("place", np.bool_), ("common", np.bool_)], align=True
+    [("weight", np.float32), ("naming", np.bool_), ("place", np.bool_), ("common", np.bool_), ("model", np.bool_)],
+    align=True,
 )
 _GRAM_SLOTS = 1 << 13
 
@@ -80,6 +82,7 @@ def new_comparer(fields: Sequence[Field], weights: Mapping[str, float]) -> Compa
     traits["weight"] = [weights.get(field.name, 1) for field in fields]
     traits["naming"], traits["place"] = of_kinds(fields, *NAMING_KINDS), of_kinds(fields, *PLACE_KINDS)
     traits["common"] = [field.common for field in fields]
+    traits["model"] = of_kinds(fields, Kind.MODEL) & (traits["weight"] > 0)
     family = np.array([kinds.index(k) if k is Kind.NAME else at for at, k in enumerate(kinds)], np.int32)
     return comparer_of(family, of_kinds(fields, Kind.AMOUNT, Kind.COORDINATE), traits)
 
@@ -225,6 +228,37 @@ def share_only_categories(comparer: Comparer) -> bool:
         if tally.shared + tally.grams and not comparer.fields[field].common:
             return False
     return True
+
+
+@step
+def _is_odd_in(side: Side, at: int, field: int) -> bool:
+    how = side.matches[at].how
+    return bool(side.tokens[at].field == field and (how == UNMATCHED or how >= LOOSE))
+
+
+@step
+def _differ_in_digits(a: Side, x: Item, b: Side, y: Item) -> bool:
+    """Whether two unequal words are the same but for their digits."""
+    if x.length != y.length:
+        return False
+    for at in range(x.length):
+        p, q = a.letters[x.offset + at], b.letters[y.offset + at]
+        if p != q and (min(p, q) < ord("0") or max(p, q) > ord("9")):
+            return False
+    return True
+
+
+@inner
+def are_sister_models(rows: TokenRows, first: Index, second: Index, comparer: Comparer, field: int) -> bool:
+    """Whether the rows just compared each have their own model number of one series, as LX410B and LX420B are."""
+    a = matched_side(rows, max(first, second), comparer.matches[0])
+    b = matched_side(rows, min(first, second), comparer.matches[1])
+    for i in range(len(a.tokens)):
+        if _is_odd_in(a, i, field):
+            for j in range(len(b.tokens)):
+                if _is_odd_in(b, j, field) and _differ_in_digits(a, a.tokens[i], b, b.tokens[j]):
+                    return True
+    return False
 
 
 @step

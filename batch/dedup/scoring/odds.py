@@ -14,13 +14,15 @@ from ....core.jit.kernels import Array, inner, kernel, step
 from ....core.jit.simd import Lanes, add_product, every, exp, lane, larger, largest, total
 from ..arrays import Index
 from ..fields.tokens import TokenRows
-from .compare import BLANK, Comparer, are_identical, compare, prefetch_rows, share_only_categories
+from .compare import BLANK, Comparer, are_identical, are_sister_models, compare, prefetch_rows, share_only_categories
 from .network import FIELD, HIDDEN, NEAR, ROW, PairModel
 from .signs import SIGNS, RowSign, field_signs, neighbour_signs, note_neighbour, row_signs
 
 CERTAIN = 1000.0
 SURE_BITS = 60.0  # For rows that nothing could tell apart.
 COMPARED = np.dtype([("bits", np.float32), ("similarity", np.float32)])  # What two rows say by themselves.
+# Sister models share nearly all their text, so no amount of it tells them from a mistyped number. They go to review.
+_DOUBT_BITS = -5.0
 _BITS_PER_NAT = 1 / math.log(2)
 
 
@@ -83,6 +85,9 @@ def odds_of_rows(judge: Judge, first: Index, second: Index) -> float:
     bits = _against_all(_all_evidence(judge.comparer, judge.model))
     if judge.model.merges_identical and are_identical(judge.rows, first, second, judge.comparer):
         return 2 * SURE_BITS
+    for field, about in enumerate(judge.comparer.fields):
+        if about.model and bits > _DOUBT_BITS and are_sister_models(judge.rows, first, second, judge.comparer, field):
+            bits = _DOUBT_BITS
     return min(bits, -SURE_BITS) if share_only_categories(judge.comparer) else bits
 
 
