@@ -1,6 +1,8 @@
 """Infer what each column holds, from its cells and from its header."""
 
 import enum
+import functools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +14,7 @@ import polars as pl
 from ....core.errors import DriftmillError
 from ....core.jit.kernels import Array
 from . import normalise
+from .households import FULL_NAME, ONE_NAME, spans_generations, variety_at_home
 
 SAMPLE_ROWS = 600
 MAX_FIELDS = 250
@@ -39,6 +42,7 @@ class Kind(enum.StrEnum):
 
 NAMING_KINDS = (Kind.NAME, Kind.CODE, Kind.MODEL, Kind.EMAIL, Kind.PHONE, Kind.TEXT)
 PLACE_KINDS = (Kind.PLACE, Kind.COORDINATE)
+_PERSONAL_KINDS = (Kind.EMAIL, Kind.PHONE, Kind.PLACE, Kind.SEX)
 
 
 class Field(NamedTuple):
@@ -52,15 +56,12 @@ class Field(NamedTuple):
     firms: bool = False  # Its names end in legal forms, which come and go.
     sources: tuple[str, ...] = ()  # Further columns that model numbers are taken from.
     placeholders: tuple[str, ...] = ()  # Cells that stand for no value.
+    is_birth: bool = False
 
     @property
     def label(self) -> str:
         """Model numbers are a second field, beside the text that they stand in."""
         return f"{self.name} (model)" if self.kind is Kind.MODEL else self.name
-
-    @property
-    def is_birth(self) -> bool:
-        return self.kind in (Kind.DATE, Kind.YEAR) and bool(_BIRTH_HEADER.search(_words(self.name)))
 
     def cells(self, columns: Mapping[str, Sequence[str]]) -> Sequence[str]:
         if not self.sources:
@@ -109,6 +110,7 @@ _NAME_HEADER = re.compile(
     r"|\b(first|last|given|family|nom|prenom|nombre|apellidos?|firma|titel)\b"
     r"|姓|名|标题|公司"
 )
+_GIVEN_HEADER = re.compile(r"(first|given|fore|vor) ?name|\bprenom")
 _PHONE_HEADER = re.compile(r"phone|mobile|\b(tel|fax|cell)|电话|手机")
 _BIRTH_HEADER = re.compile(r"birth|born|\bdob\b|geburt|naissance|nacimiento|出生|生日")
 _STAMP_HEADER = re.compile(
@@ -129,6 +131,7 @@ _WORD = re.compile(r"[^\W\d]{2}")
 _MOSTLY, _OFTEN = 0.7, 0.15
 _COMMON = 0.05
 _FEW_CELLS = 30
+_NEAR_TIE, _FOLLOWS = 0.8, 0.3
 _KEY_GAPS = 1.2  # A counter skips few numbers.
 
 
@@ -141,12 +144,13 @@ def _agreement(cells: Sequence[str]) -> float:
     return sum(count * (count - 1) for count in Counter(cells).values()) / max(len(cells), _FEW_CELLS) ** 2
 
 
+def _mostly(cells: Sequence[str], test: Callable[[str], object], share: float = _MOSTLY) -> bool:
+    return sum(map(bool, map(test, cells))) >= share * len(cells)
+
+
 def _kind(header: str, cells: Sequence[str]) -> Kind:
     """`cells` are folded and not blank."""
-
-    def mostly(test: Callable[[str], object], share: float = _MOSTLY) -> bool:
-        return sum(map(bool, map(test, cells))) >= share * len(cells)
-
+    mostly = functools.partial(_mostly, cells)
     header = _words(header)
     agreement = _agreement(cells)
     if mostly(normalise.SEXES.__contains__):
@@ -199,12 +203,84 @@ def _is_row_key(column: pl.Series, kind: Kind) -> bool:
     return column.n_unique() == len(column)
 
 
+def _with_births(fields: Sequence[Field], samples: Mapping[str, Sequence[str]]) -> list[Field]:
+    """Go by the headers. If they mark neither a birth nor a name, go by the spread of the dates."""
+    births = [f for f in fields if f.kind in (Kind.DATE, Kind.YEAR) and _BIRTH_HEADER.search(_words(f.name))]
+    if not births and not of_kinds(fields, Kind.NAME).any() and of_kinds(fields, *_PERSONAL_KINDS).any():
+        births = [f for f in fields if f.kind is Kind.DATE and spans_generations(samples[f.name])][:1]
+    return [field._replace(is_birth=field in births) for field in fields]
+
+
+def _given_name(names: Sequence[Field], columns: Mapping[str, pl.Series]) -> Field | None:
+    """The one that a header calls so, unless the first of the `names` is the full name, which holds it."""
+    for field in names:
+        if _GIVEN_HEADER.search(_words(field.name)):
+            first, given = (columns[some.name].head(SAMPLE_ROWS).str.to_lowercase() for some in (names[0], field))
+            held = first.str.contains(given, literal=True)
+            return None if field != names[0] and 2 * held.sum() > held.count() else field
+    return None
+
+
+def _own_names(
+    fields: Sequence[Field], columns: Mapping[str, pl.Series], samples: Mapping[str, Sequence[str]]
+) -> list[Field]:
+    """In a table of people, the column of the given or full name, then that of the family name if it has its own."""
+    headed = [field for field in fields if field.kind is Kind.NAME]
+    texts = [f for f in fields if f.kind is Kind.TEXT and _is_well_filled(columns[f.name])]
+    single = [f for f in headed or texts if _mostly(samples[f.name], ONE_NAME.fullmatch)]
+    if given := _given_name(headed, columns):
+        return [given, *(f for f in single if abs(fields.index(f) - fields.index(given)) == 1)]
+    names = single if headed else [f for f in texts if _mostly(samples[f.name], FULL_NAME.fullmatch)]
+    if len(names) < 2 or not any(field.is_birth or field.kind in _PERSONAL_KINDS for field in fields):
+        return []
+    if headed[0] not in single if headed else _are_firms(samples[texts[0].name]):
+        return []
+    # An address in another language is text with numbers in it.
+    homes = [f for f in fields if f.kind in (Kind.PLACE, Kind.PHONE, Kind.CODE) or (f in texts and f not in names)]
+    variety = variety_at_home(*([columns[field.name] for field in some] for some in (names, homes)))
+    # An occupation differs at home too, but tells less.
+    own = names[_first_of_best(variety * [-math.log(_agreement(samples[f.name]) + 1 / SAMPLE_ROWS) for f in names])]
+    beside = [
+        at for at, f in enumerate(names) if {f, own} <= {*single} and abs(fields.index(f) - fields.index(own)) == 1
+    ]
+    pair = sorted([names.index(own), *sorted(beside, key=lambda at: -variety[at])[:1]])
+    return [names[at] for at in (pair[::-1] if _first_of_best(variety[pair]) else pair)]
+
+
+def _first_of_best(values: Array) -> int:
+    """The order of the columns settles a near tie."""
+    return int(np.argmax(values >= _NEAR_TIE * values.max()))
+
+
+def _with_people(
+    fields: Sequence[Field], columns: Mapping[str, pl.Series], samples: Mapping[str, Sequence[str]]
+) -> list[Field]:
+    """Put a person's own name first, since the networks take the first name field to tell relatives apart."""
+    own = _own_names(fields, columns, samples)
+    rest = [field for field in fields if field not in own]
+    if own and own[0].kind is not Kind.NAME:
+        # A town follows from its postcode or address, whoever lives there.
+        texts, places = [field for field in rest if field.kind is Kind.TEXT], set()
+        for home in (field for field in rest if field.kind in (Kind.CODE, Kind.NUMBER, Kind.TEXT)):
+            others = [field for field in texts if field != home]
+            variety = variety_at_home([columns[field.name] for field in (own[0], *others)], [columns[home.name]])
+            if towns := [f for f, its in zip(others, variety[1:], strict=True) if its < _FOLLOWS * variety[0]]:
+                places |= {home, *towns}
+        rest = [field._replace(kind=Kind.PLACE) if field in places else field for field in rest]
+        own = [field._replace(kind=Kind.NAME, guessed=len(own) < 2) for field in own]
+    return own + rest
+
+
+def _is_well_filled(column: pl.Series) -> bool:
+    return column.null_count() < len(column) / 4
+
+
 def _with_name(fields: Sequence[Field], columns: Mapping[str, pl.Series]) -> list[Field]:
     """If no header said which column names the entity, take the first well-filled one that could."""
     kinds = {field.kind for field in fields}
     if Kind.NAME in kinds:
         return list(fields)
-    texts = [f for f in fields if f.kind is Kind.TEXT and columns[f.name].null_count() < len(columns[f.name]) / 4]
+    texts = [f for f in fields if f.kind is Kind.TEXT and _is_well_filled(columns[f.name])]
     named = [f for f in fields if f.kind is Kind.CATEGORY and _NAME_HEADER.search(f.name.casefold())]
     chosen = (texts or named)[:1]
     return [field._replace(kind=Kind.NAME, guessed=True) if field in chosen else field for field in fields]
@@ -233,10 +309,13 @@ def _has_models(cells: Sequence[str]) -> bool:
     return sum(bool(normalise.models(cell)) and not _CODE.fullmatch(cell) for cell in cells) > _OFTEN * len(cells)
 
 
+def _are_firms(cells: Sequence[str]) -> bool:
+    return sum(bool(normalise.LEGAL_FORM.search(normalise.name(cell))) for cell in cells) > _OFTEN * len(cells)
+
+
 def _with_traits(field: Field, cells: Sequence[str]) -> Field:
     if field.kind is Kind.NAME:
-        forms = sum(bool(normalise.LEGAL_FORM.search(normalise.name(cell))) for cell in cells)
-        return field._replace(firms=forms > _OFTEN * len(cells))
+        return field._replace(firms=_are_firms(cells))
     common = field.kind in (Kind.CATEGORY, Kind.SEX, Kind.YEAR)
     return field._replace(common=common or (field.kind not in NAMING_KINDS and _agreement(cells) > _COMMON))
 
@@ -251,8 +330,10 @@ def infer_fields(columns: Sequence[pl.Series], kinds: Mapping[str, Kind], keep_r
                 fields.append(Field(column.name, kind, kind in (Kind.DATE, Kind.STAMP) and _is_month_first(cells)))
     if len(fields) > MAX_FIELDS:
         raise DriftmillError(f"{len(fields)} columns are too many to match on; choose at most {MAX_FIELDS} with --use")
-    inferred = _with_name(_with_stamps(fields), {column.name: column for column in columns})
-    fields = [given if given.name in kinds else field for given, field in zip(fields, inferred, strict=True)]
+    fields, by_name = _with_births(fields, samples), {column.name: column for column in columns}
+    given = {field.name: field for field in fields if field.name in kinds}
+    fields = _with_people(fields, by_name, samples)
+    fields = [given.get(field.name, field) for field in _with_name(_with_stamps(fields), by_name)]
     fields = [_with_traits(field, samples[field.name]) for field in fields]
     if worded := [f.name for f in fields if f.kind in (Kind.NAME, Kind.TEXT) and _has_models(samples[f.name])]:
         fields.append(Field(worded[0], Kind.MODEL, sources=tuple(worded[1:])))

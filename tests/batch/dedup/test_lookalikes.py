@@ -127,15 +127,41 @@ def test_model_numbers_are_matched_wherever_they_stand(offers):
     assert (offers[:, ::2] == offers[:, 1::2]).mean() > 0.9
 
 
-@pytest.mark.xfail(reason="equal titles can outweigh model numbers that differ by a digit")
 def test_model_numbers_tell_products_apart_wherever_they_stand(offers):
     assert (offers[:, 0] != offers[:, 2]).all()
 
 
-@pytest.mark.xfail(reason="without headers, nothing says that the first name and the birth date are the person's own")
 def test_a_household_stays_apart_without_headers():
     table = records.people(700, duplicates=0, household=3, seed=7).drop("entity")
     assert len(set(ids({f"c{at}": column for at, column in enumerate(table.get_columns()[::-1])}))) > 690
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"last_name": "last_name", "first_name": "first_name", "address": "address", "city": "city"},
+        {"last_name": "Name", "first_name": "Vorname", "address": "Adresse", "born": "Geburtsdatum"},
+        {"city": "miasto", "zip": "kod", "last_name": "nazwisko", "first_name": "imię", "address": "ulica"},
+        {"born": "a", "phone": "b", "city": "c", "zip": "d", "address": "e", "first_name": "f", "last_name": "g"},
+    ],
+)
+def test_headers_and_the_order_of_columns_change_little_for_households(headers):
+    table = records.people(1500, household=3, seed=8)
+    usual, other = table.select(name for name in table.columns if name in headers), table[[*headers]].rename(headers)
+    expected, found = (resolve(some).scores(table["entity"]) for some in (usual, other))
+    assert found["precision"] > expected["precision"] - 0.01 and found["f1"] > expected["f1"] - 0.01
+
+
+def test_sister_models_stay_apart_when_each_has_one_row():
+    make = records.Maker(6)
+    things = [(f"{make.word()} {make.word()} {make.choice(records.GOODS)}", make.word()) for _ in range(100)]
+    rows = [
+        {"title": title, "description": f"{word} edition, model {word[:2].upper()}-{number}X"}
+        for title, word in things
+        for number in (2410, 2420)
+    ]
+    table = pl.DataFrame(rows)
+    assert len(set(ids(table))) == streamed_entities(table) == 200
 
 
 def test_numbered_answers_to_a_survey_are_not_one_person():
