@@ -106,8 +106,11 @@ def titles_of_baskets(source: Source, rows: Sequence[Row], spaced: bool = False)
     wordy = [count for count, (_, cells) in enumerate(rows, 1) if any(map(is_word, cells))]
     titles = max(_comments(rows), wordy[-1] if wordy and wordy[-1] <= most else 0)
     if (gaps := _gaps(rows)) and gaps[-1] <= most:  # The only gap sets off a title, if nothing of it comes again.
-        above, below = ({cell for _, cells in part for cell in cells} for part in (rows[: gaps[-1]], rows[gaps[-1] :]))
-        titles = titles if above & below - {""} else max(titles, gaps[-1])
+        above, below = (
+            [cell for _, cells in part for cell in cells if cell] for part in (rows[: gaps[-1]], rows[gaps[-1] :])
+        )
+        items_recur = len(set(below)) < len(below)  # Otherwise that proves nothing.
+        titles = max(titles, gaps[-1]) if items_recur and set(above).isdisjoint(below) else titles
     return titles or _unmarked_titles(source, rows, spaced)
 
 

@@ -23,7 +23,7 @@ def compile_all() -> None:
 @contextmanager
 def compilation_notice(say: Callable[[str], object]) -> Iterator[None]:
     """Say so if the block has to compile a kernel, and then compile the others too."""
-    notice = "Compiling the learner, which takes some 10 to 20 s. Later runs skip this."
+    notice = "Compiling the learner, which takes up to a minute. Later runs skip this."
     with watch_compiling(lambda: say(notice)) as watch:
         yield
     if watch.compiled:
