@@ -9,6 +9,7 @@ from ...core.jit.kernels import Array, kernel
 from ..serving.kernels import LARGEST
 from ..serving.members import UNKNOWN, Boosted, Lookup
 from .examples import Examples
+from .swings import slowness
 
 _ROUNDS = 60
 _FEW_CATEGORIES = 32
@@ -16,7 +17,10 @@ _MOST_CLASSES = 24  # Each has trees of its own. The rarest are left to the othe
 _MOST_TREES = 480
 _MOST_STATISTICS = 6
 _MOST_CATEGORIES = 1 << 15
-_FIELDS = re.compile(r"^(split_feature|threshold|decision_type|left_child|right_child|leaf_value)=(.*)$", re.MULTILINE)
+_SLOW_DAMPING = 3.0  # A split's gain is divided by 1 and so many times its column's slowness.
+_FIELDS = re.compile(
+    r"^(split_feature|threshold|decision_type|left_child|right_child|leaf_value|leaf_weight)=(.*)$", re.MULTILINE
+)
 _DEFAULT_LEFT, _HAS_MISSING = 2, 8  # Bits of LightGBM's decision types.
 
 
@@ -59,7 +63,9 @@ def _category_statistics(codes: Array, errors: Array, weights: Array, known: Arr
     return kinds[kept], np.vstack([table[kept], other]), inputs
 
 
-def _grow(inputs: Array, labels: Array, weights: Array, start: Array, classes: int) -> list[dict[str, list[str]]]:
+def _grow(
+    inputs: Array, labels: Array, weights: Array, start: Array, classes: int, slow: Array
+) -> list[dict[str, list[str]]]:
     """Each tree's fields, as LightGBM spells them."""
     import lightgbm  # It takes a second to load, and serving does without.
 
@@ -72,6 +78,7 @@ def _grow(inputs: Array, labels: Array, weights: Array, start: Array, classes: i
         "lambda_l2": min(3, len(labels) / 300),
         "max_delta_step": 2.0 if classes else 0.0,
         "feature_fraction": 0.7 if classes else 0.9,
+        "feature_contri": (1 / (1 + _SLOW_DAMPING * slow)).tolist(),
         "min_data_in_leaf": min(12, len(labels) // 30 + 1),
         "bin_construct_sample_cnt": 5000,
         "num_threads": 1,
@@ -90,7 +97,7 @@ def _grow(inputs: Array, labels: Array, weights: Array, start: Array, classes: i
     return [{name: text.split() for name, text in _FIELDS.findall(tree)} for tree in trees]
 
 
-def _as_arrays(trees: list[dict[str, list[str]]]) -> tuple[Array, Array, Array, Array]:
+def _as_arrays(trees: list[dict[str, list[str]]]) -> tuple[Array, Array, Array, Array, Array]:
     """Small trees are padded with splits that both ways lead to the first leaf."""
     splits = max((len(tree["threshold"]) for tree in trees), default=0) or 1
 
@@ -105,11 +112,12 @@ def _as_arrays(trees: list[dict[str, list[str]]]) -> tuple[Array, Array, Array, 
     children = np.stack([table("left_child", "-1"), table("right_child", "-1")], axis=-1)
     children = np.where(children < 0, splits - 1 - children, children).astype(np.uint8)
     inputs = (2 * table("split_feature", "0") + missing_right).astype(np.int32)
-    return inputs, at_most, children, table("leaf_value", "0", splits + 1).astype(np.float32)
+    leaves, evidence = (table(name, "0", splits + 1) for name in ("leaf_value", "leaf_weight"))
+    return inputs, at_most, children, leaves.astype(np.float32), evidence
 
 
-def fit_boosted(examples: Examples, nominal: Array, classes: int, unused: Array, delay: int) -> Boosted:
-    """With no classes, the labels are standardised numbers."""
+def fit_boosted(examples: Examples, nominal: Array, classes: int, unused: Array, delay: int) -> tuple[Boosted, Array]:
+    """The trees, and the evidence for each leaf. With no classes, the labels are standardised numbers."""
     weights, shifts = examples.balanced(classes)
     labels, chosen, base = examples.labels, np.zeros(1, np.intp), np.zeros(1)
     if classes:
@@ -145,9 +153,11 @@ def fit_boosted(examples: Examples, nominal: Array, classes: int, unused: Array,
         tables.append(table)
 
     learnable = inputs.shape[1] and (len(chosen) > 1 or not classes)
-    trees = _grow(inputs, labels, weights, start, len(chosen) if classes else 0) if learnable else []
+    slow = np.append(slowness(examples, numeric), np.zeros(len(coded) * width))
+    trees = _grow(inputs, labels, weights, start, len(chosen) if classes else 0, slow) if learnable else []
     scored = np.resize(chosen if len(chosen) > 2 else chosen[-1:], len(trees)).astype(np.int32)
     lookup = Lookup.of(coded, [True] * len(coded), kinds)
+    *arrays, evidence = _as_arrays(trees)
     return Boosted(
-        numeric.astype(np.int32), lookup, np.vstack(tables), base.astype(np.float32), scored, *_as_arrays(trees)
-    )
+        numeric.astype(np.int32), lookup, np.vstack(tables), base.astype(np.float32), scored, *arrays
+    ), evidence

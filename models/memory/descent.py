@@ -6,7 +6,8 @@ from ...core.jit.structs import Bundle, array, inner, integer, lanes, real, shor
 from ..serving.kernels import NetArrays, activate, net_score, softmax
 
 _AVERAGE_EVERY = 512  # Steps
-_LARGEST_ERROR = 3.0
+LARGEST_ERROR = 3.0
+HEAVIEST = 10.0  # The most that one row's weight may lengthen a step.
 
 
 class Descent(Bundle):
@@ -45,7 +46,7 @@ def _errors(descent: Descent, label: float) -> None:
         softmax(descent.error_lanes)
         errors[unsigned(label)] -= single(1)
     else:
-        errors[0] = min(max(errors[0] - label, -_LARGEST_ERROR), _LARGEST_ERROR)
+        errors[0] = min(max(errors[0] - label, -LARGEST_ERROR), LARGEST_ERROR)
 
 
 @step

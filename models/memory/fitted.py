@@ -57,6 +57,8 @@ class Workings(msgspec.Struct, frozen=True):
     """What the next fit goes on from. Rows are counted along the stream."""
 
     trainee: Trainee
+    evidence: Array
+    """For each leaf of the boosted trees."""
     past: list[Past]
     stale: Stale
     weights: Array

@@ -10,7 +10,7 @@ from ..features.encoder import Encoder
 from ..serving.blend import BlendScorer, in_lanes
 from ..serving.members import BOOSTED, TREE, Blend, Boosted, Interval
 from ..tree.snapshot import build_scorer
-from . import breaks, net, stale
+from . import breaks, leaves, net, stale
 from .assembly import positive_class
 from .background import background, tolerated
 from .boosting import fit_boosted
@@ -28,7 +28,7 @@ class _Pace(NamedTuple):
     net: float
 
 
-_FOR_CLASSES, _FOR_NUMBERS = _Pace(growth=0.3, net=0.6), _Pace(growth=0.1, net=4)
+_FOR_CLASSES, _FOR_NUMBERS = _Pace(growth=0.3, net=0.6), _Pace(growth=0.2, net=4)
 _HURRIED_GROWTH = 0.1  # While there is a column or a class that the members do not know.
 _MOST_REGRET = 150  # In rows' worth of loss: by so much the model from before a break must lead, to undo the cut.
 _LAST_ROWS = 2000  # A new net ends its training on so many, in order.
@@ -100,9 +100,10 @@ class _Fit:
             early = examples.before(first - min(self._delay, (first - int(examples.numbers[0])) // 4))
             past = [Past(int(early.numbers[-1]) + 1, self._members(early)[0], None, np.empty(0, np.int32))]
             answers = self._answers(past[0], examples[-held:])
-        blend, trainee = self._members(examples)
+        blend, trainee, evidence = self._members(examples)
         return blend, Workings(
             trainee,
+            evidence,
             past,
             answers,
             blend.weights,
@@ -125,6 +126,7 @@ class _Fit:
                 workings = replace(workings, faith=workings.faith.after(answers, counts, past[0].blend.weights))
             workings = self._meet_breaks(workings, answers)
         examples = examples.since(workings.since)
+        standardised = self._standardised(examples, blend.centre, blend.spread)
         unseen = len(examples.since(workings.boosted_at))
         read = np.count_nonzero(np.union1d(blend.net.numeric, blend.net.lookup.columns) >= 0)
         widened = read < len(request.nominal) or len(blend.boosted.base) < self._classes
@@ -136,14 +138,18 @@ class _Fit:
                 self._pace.net * workings.net_rows, len(examples) + (not self._classes)
             )
             if outgrown or not workings.net_rows:
-                members, trainee = self._members(examples)
-                workings = replace(workings, trainee=trainee, net_at=request.rows, net_rows=len(examples))
+                members, trainee, evidence = self._members(examples)
+                workings = replace(
+                    workings, trainee=trainee, evidence=evidence, net_at=request.rows, net_rows=len(examples)
+                )
                 return replace(members, weights=blend.weights), workings
-            blend = replace(blend, boosted=self._boosted(self._standardised(examples, blend.centre, blend.spread)))
+            boosted, evidence = self._boosted(standardised)
             workings = replace(workings, trainee=net.inheriting(self._new_net(examples), workings.trainee))
-        examples = self._standardised(examples, blend.centre, blend.spread)
-        trainee = net.train(workings.trainee, examples, self._classes, fresh, self._random)
-        return replace(blend, net=trainee.net, shares=self._shares(examples)), replace(workings, trainee=trainee)
+        else:
+            boosted, evidence = leaves.updated(blend.boosted, workings.evidence, standardised, self._classes, fresh)
+        trainee = net.train(workings.trainee, standardised, self._classes, fresh, self._random)
+        blend = replace(blend, boosted=boosted, net=trainee.net, shares=self._shares(standardised))
+        return blend, replace(workings, trainee=trainee, evidence=evidence)
 
     def _losses(self, answers: Stale) -> Array:
         """The boosted trees'."""
@@ -173,7 +179,7 @@ class _Fit:
             workings, since=since, cut=cut, faith=stale.Faith(), judged=self._request.rows + self._delay, net_rows=0
         )
 
-    def _boosted(self, examples: Examples) -> Boosted:
+    def _boosted(self, examples: Examples) -> tuple[Boosted, Array]:
         delay = min(self._delay, int(examples.numbers[-1] - examples.numbers[0]) // 8)
         early = clocks(examples, self._encoder)[1]
         return fit_boosted(examples, self._request.nominal, self._classes, early, delay)
@@ -193,15 +199,15 @@ class _Fit:
         totals += max(0.5 * examples.weights.min(), 1e-12 * totals.sum())
         return np.asarray(totals / totals.sum())
 
-    def _members(self, examples: Examples) -> tuple[Blend, net.Trainee]:
+    def _members(self, examples: Examples) -> tuple[Blend, net.Trainee, Array]:
         """All made anew, with the usual weights."""
         classes = self._classes
         centre, spread = (0.0, 1.0) if classes else _scale(examples.labels)
         examples = self._standardised(examples, centre, spread)
         trainee = net.train(self._new_net(examples), examples, classes, _LAST_ROWS, self._random)
-        boosted = self._boosted(examples)
+        boosted, evidence = self._boosted(examples)
         weights, interval = (stale.prior(with_tree=0), None) if classes else (stale.NUMBER_PRIOR, _NO_WIDTH)
-        return Blend(self._shares(examples), weights, boosted, trainee.net, centre, spread, interval), trainee
+        return Blend(self._shares(examples), weights, boosted, trainee.net, centre, spread, interval), trainee, evidence
 
     def _answers(self, past: Past, examples: Examples) -> Stale:
         blend, scorer, scores = past.blend, BlendScorer(past.blend), None

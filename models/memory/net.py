@@ -11,8 +11,9 @@ from ...core.jit.structs import zero_lanes
 from ..serving.blend import in_lanes, net_arrays
 from ..serving.kernels import CLIP
 from ..serving.members import UNKNOWN, Lookup, Net
-from .descent import Descent, descend
+from .descent import HEAVIEST, Descent, descend
 from .examples import Examples
+from .swings import swings
 
 
 class Recipe(NamedTuple):
@@ -28,7 +29,7 @@ class Recipe(NamedTuple):
 
 
 FOR_CLASSES = Recipe(rate=0.01, memory=4000, replays=7, recent_replays=3, bins=0)
-FOR_NUMBERS = Recipe(rate=0.02, memory=1500, replays=14, recent_replays=7, bins=32)
+FOR_NUMBERS = Recipe(rate=0.02, memory=1500, replays=8, recent_replays=4, bins=32)
 _UNITS = 128
 _DECAY = 2e-4
 _FIRST_SIZE = 0.4  # Of the random weights, relative to those that would keep the variance from layer to layer.
@@ -41,7 +42,7 @@ _MOST_CATEGORIES = 2048
 _MOST_WHITENED = 128
 _MOST_BINNED = 32
 _HUGE = 1e150  # Its square would overflow.
-_HEAVIEST = 10.0  # The most that one row's weight may lengthen a step.
+_SLOW_DAMPING = 20.0
 
 
 class Trainee(msgspec.Struct, frozen=True):
@@ -87,8 +88,11 @@ def new_net(examples: Examples, nominal: Array, classes: int, unused: Array, ran
     numeric = np.concatenate([dense, np.flatnonzero(~nominal & sparse)])
 
     # Steps are taken as if the inputs were whitened, which finds small differences between columns that move together.
-    standard = (centred * scale[:, None])[dense[:_MOST_WHITENED]].clip(-CLIP, CLIP)
-    variances, axes = np.linalg.eigh(standard @ standard.T / sample.shape[1])
+    # Slow swings count many times over there, so that the net is slow to learn from them.
+    whitened = dense[:_MOST_WHITENED]
+    standard = (centred * scale[:, None])[whitened].clip(-CLIP, CLIP)
+    slow = swings(examples, whitened, mean[whitened], scale[whitened])
+    variances, axes = np.linalg.eigh(standard @ standard.T / sample.shape[1] + _SLOW_DAMPING * slow.T @ slow)
     variances = variances + 1e-3 + len(standard) / sample.shape[1]
 
     quantiles, bins = np.linspace(0, 1, _recipe(classes).bins, endpoint=False)[1:], {}
@@ -168,7 +172,7 @@ def train(trainee: Trainee, examples: Examples, classes: int, fresh: int, random
     descent.classifies, descent.steps = classes > 0, trainee.steps
     descent.rate, descent.decay, descent.memory = recipe.rate, _DECAY, recipe.memory
     weights, shifts = examples.balanced(classes)
-    descent.values, descent.labels, descent.weights = examples.values, examples.labels, np.minimum(weights, _HEAVIEST)
+    descent.values, descent.labels, descent.weights = examples.values, examples.labels, np.minimum(weights, HEAVIEST)
     descent.shifts, descent.whitener = in_lanes(-shifts, UNKNOWN).ravel(), in_lanes(trainee.whitener)
     descent.error_lanes, descent.direction_lanes = in_lanes(shifts), zero_lanes(descent.whitener.shape[1])
     descent.errors, descent.direction = descent.error_lanes.ravel(), descent.direction_lanes.ravel()

@@ -190,7 +190,7 @@ def interval(predictions: Array, labels: Array) -> Interval:
     below, above = ([each[int(share * len(each))] for each in errors] for share in (_TAIL, 1 - _TAIL))
     at = np.array([predictions[band[len(band) // 2]] for band in bands], np.float64)
     # A number that grows leaves the last band behind, and its errors go on growing.
-    widths = np.maximum([-np.array(below), above], 0)
+    widths = np.maximum(np.array([-np.array(below), above]), 0)
     widths = np.column_stack([widths, widths[:, -1] + _REACH * np.maximum(widths[:, -1] - widths[:, 0], 0)])
     return Interval(np.append(at, at[-1] + _REACH * (at[-1] - at[0])), widths[0].copy(), widths[1].copy())
 

@@ -47,7 +47,7 @@ def net_arrays(net: Net) -> NetArrays:
     return arrays
 
 
-def _boosted_arrays(trees: Boosted, classes: int) -> BoostedArrays:
+def boosted_arrays(trees: Boosted, classes: int) -> BoostedArrays:
     arrays = BoostedArrays()
     for name in ("numeric", "statistics", "classes", "inputs", "at_most", "children", "leaves"):
         setattr(arrays, name, getattr(trees, name))
@@ -56,6 +56,7 @@ def _boosted_arrays(trees: Boosted, classes: int) -> BoostedArrays:
     arrays.cell_lanes, arrays.sum_lanes = zero_lanes(2 * inputs + 1, TILE // WIDTH), zero_lanes(classes, TILE // WIDTH)
     arrays.cells, arrays.sums = arrays.cell_lanes.reshape(-1, TILE), arrays.sum_lanes.reshape(-1, TILE)
     arrays.below = zero_lanes(2 * trees.leaves.shape[1], TILE // WIDTH)
+    arrays.reached, arrays.walking = np.zeros((2, len(trees.classes)), np.int32)
     return arrays
 
 
@@ -68,7 +69,7 @@ class BlendScorer:
         arrays.classifies = blend.interval is None
         arrays.absent = in_lanes(np.zeros(classes), UNKNOWN)
         self.groups = groups = len(arrays.absent)
-        arrays.boosted, arrays.net = _boosted_arrays(blend.boosted, groups * WIDTH), net_arrays(blend.net)
+        arrays.boosted, arrays.net = boosted_arrays(blend.boosted, groups * WIDTH), net_arrays(blend.net)
         arrays.weights = blend.weights.astype(np.float32)
         bases, floors = np.full((MEMBERS, groups * WIDTH), UNKNOWN, np.float32), np.zeros((MEMBERS, classes))
         for member, base in ((BOOSTED, blend.boosted.base), (NET, blend.net.base)):

@@ -37,6 +37,9 @@ class BoostedArrays(Bundle):
     sums = array("f4", 2)  # [class, row]
     sum_lanes = lanes(2)
     below = lanes(2)  # [split or leaf, rows]: what the tree gives from there down
+    # Scratch for a row.
+    reached = array("i4")  # [tree]: a split, or the number of splits plus a leaf
+    walking = array("i4")  # The trees that have not reached a leaf.
 
 
 class NetArrays(Bundle):
@@ -92,7 +95,7 @@ def find(lookup: LookupArrays, entry: int, row: Array) -> int:
 
 
 @step
-def _fill_cells(trees: BoostedArrays, row: Array, at: int) -> None:
+def fill_cells(trees: BoostedArrays, row: Array, at: int) -> None:
     """An input has two cells, so that no split tests for a missing value: that is low in one and high in the other."""
     short_loops()
     cells, count = trees.cells, len(trees.numeric)
@@ -108,14 +111,31 @@ def _fill_cells(trees: BoostedArrays, row: Array, at: int) -> None:
 
 
 @step
+def find_leaves(trees: BoostedArrays, at: int) -> None:
+    """Walk down all the trees a level at a time, so that no step waits for the one before it."""
+    short_loops()
+    splits, reached, walking, count = trees.inputs.shape[1], trees.reached, trees.walking, len(trees.classes)
+    for tree in range(count):
+        reached[tree], walking[tree] = 0, tree
+    while count:
+        left = 0
+        for index in range(count):
+            tree = unsigned(walking[unsigned(index)])
+            node = unsigned(reached[tree])
+            right = trees.cells[unsigned(trees.inputs[tree, node]), unsigned(at)] > trees.at_most[tree, node]
+            child = trees.children[tree, node, unsigned(right)]
+            reached[tree], walking[unsigned(left)] = child, tree
+            left += child < splits
+        count = left
+
+
+@step
 def _walk(trees: BoostedArrays, at: int) -> None:
-    splits = trees.inputs.shape[1]
+    short_loops()
+    find_leaves(trees, at)
     for tree in range(len(trees.classes)):
-        node = unsigned(0)
-        while node < splits:
-            right = trees.cells[unsigned(trees.inputs[tree, node]), at] > trees.at_most[tree, node]
-            node = unsigned(trees.children[tree, node, unsigned(right)])
-        trees.sums[unsigned(trees.classes[tree]), at] += trees.leaves[tree, signed(node) - splits]
+        leaf = unsigned(trees.reached[tree] - trees.inputs.shape[1])
+        trees.sums[unsigned(trees.classes[tree]), unsigned(at)] += trees.leaves[tree, leaf]
 
 
 @kernel
@@ -194,7 +214,7 @@ def _vote(blend: BlendArrays, questions: Questions, start: int, count: int) -> N
     trees, votes, groups = blend.boosted, blend.vote_lanes, len(blend.absent)
     for at in range(count):
         row = questions.values[unsigned(start + at)]
-        _fill_cells(trees, row, at)
+        fill_cells(trees, row, at)
         activate(blend.net, row)
         for label in range(blend.bases.shape[1]):
             blend.votes[at, NET, label], trees.sums[label, at] = blend.bases[NET, label], blend.bases[BOOSTED, label]

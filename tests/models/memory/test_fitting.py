@@ -41,7 +41,7 @@ def test_our_scorer_runs_the_trees_as_lightgbm_does(monkeypatch, classes, rows):
     labels = np.searchsorted(np.quantile(labels, [0.6, 0.8, 0.9][: classes - 1]), labels) * 1.0 if classes else labels
     examples, nominal = Examples(values, labels, np.ones(1500), np.arange(1500)), np.zeros(3, bool)
     monkeypatch.setattr(lightgbm, "Booster", lambda *given: boosters.append(make(*given)) or boosters[-1])
-    trees = boosting.fit_boosted(examples, nominal, classes, nominal, 0)
+    trees, _ = boosting.fit_boosted(examples, nominal, classes, nominal, 0)
     values[1::5, 0] = np.nan  # A column that training never lacked.
     blend = Blend(
         *(np.full(classes or 1, 1e-9), np.ones(4), trees, net.new_net(examples, nominal, classes, nominal, random).net),
