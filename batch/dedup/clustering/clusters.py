@@ -11,7 +11,7 @@ from ....core.jit.kernels import Array, kernel, step
 from ..arrays import Index, with_room
 from ..scoring.odds import CERTAIN, SURE_BITS, Judge, odds_of_rows
 
-_SAMPLE = 4
+_SAMPLE = 16  # Rows of each cluster. Every pair between two clusters may propose them, so a small sample lets luck in.
 _SUPPORT = 0.4  # Their mean probability. It is under a half, since sparse rows show little even of a true match.
 _MEMO_SLOTS = 1 << 14
 REMOVED = -1

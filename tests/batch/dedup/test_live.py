@@ -39,15 +39,7 @@ def streamed(table, **options):
     return LiveIndex(**options).take(list(map(str, range(table.height))), cells(table))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "febrl3",
-        pytest.param("cora", marks=pytest.mark.xfail(reason="it ends 0.027 lower")),
-        "fodors_zagats",
-        "chicago_childcare",
-    ],
-)
+@pytest.mark.parametrize("name", ["febrl3", "cora", "fodors_zagats", "chicago_childcare"])
 def test_a_cold_start_ends_near_the_file_run(data, name):
     table = pl.read_csv(data / "records" / f"{name}.csv.gz", infer_schema=False).drop("id")
     on_file = resolve(table, ignore="entity").scores(table["entity"])["f1"]

@@ -66,7 +66,7 @@ def test_collected_sets(data, name, floor):
         pytest.param(
             lambda: records.applicants(8000, largest=200, seed=1),
             0.85,
-            marks=pytest.mark.xfail(reason="many filings of small firms stay apart: F1 is 0.67"),
+            marks=pytest.mark.xfail(reason="F1 is 0.69: a one-word name on 200 rows is too weak to hold them together"),
         ),
         (lambda: records.offers(3000, seed=1), 0.95),
         (lambda: records.citations(3000, seed=1), 0.9),
@@ -195,7 +195,7 @@ def test_row_keys_and_repeated_columns_do_not_mislead():
     assert f1(noisy) >= f1(PEOPLE) - 0.01
 
 
-@pytest.mark.xfail(reason="three such columns cost 0.021 of F1")
+@pytest.mark.xfail(reason="they cost 0.021 of F1: they hide copies from the rough guess that weighs the words")
 def test_columns_that_never_agree_do_not_hide_the_matches():
     table, make = PEOPLE.select("first_name", "last_name", "born", "entity"), records.Maker(0)
     noise = {name: pl.Series([make.word() for _ in range(table.height)]) for name in ("note", "memo", "user_name")}

@@ -21,7 +21,7 @@ def f1(found, left, right):
     return 2 * are_right(found.pairs, left, right).sum() / (len(found.pairs) + true_links(left, right))
 
 
-@pytest.mark.parametrize(("name", "least"), [("abt_buy", 0.96), ("amazon_google", 0.73), ("dblp_acm", 0.99)])
+@pytest.mark.parametrize(("name", "least"), [("abt_buy", 0.96), ("amazon_google", 0.74), ("dblp_acm", 0.99)])
 def test_real_tables(data, name, least):
     left, right = FITTED[name]()
     assert f1(linked(left, right), left, right) >= least
