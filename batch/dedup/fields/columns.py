@@ -216,7 +216,7 @@ def _given_name(names: Sequence[Field], columns: Mapping[str, pl.Series]) -> Fie
     for field in names:
         if _GIVEN_HEADER.search(_words(field.name)):
             first, given = (columns[some.name].head(SAMPLE_ROWS).str.to_lowercase() for some in (names[0], field))
-            held = first.str.contains(given, literal=True)
+            held = pl.select(pl.lit(first).str.contains(pl.lit(given), literal=True)).to_series()
             return None if field != names[0] and 2 * held.sum() > held.count() else field
     return None
 
