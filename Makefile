@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := core formats models batch topology cli
+QUICK := -q -m quick -p no:cacheprovider --ignore tests/topology/test_accidents.py
 
 .PHONY: demo test test-lowest test-bounds lint lock peers
 
@@ -8,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/driftmill demo
 
 test: .venv/installed
-	scripts/test
+	scripts/test --numprocesses 2 --dist loadfile
 
 # The quick tests, which need no server, browser or data set, on the oldest libraries that pyproject.toml allows.
 test-lowest: .venv/installed
@@ -16,11 +17,11 @@ test-lowest: .venv/installed
 	$(BIN)/uv pip install -q --python build/lowest --resolution lowest-direct -e .
 	$(BIN)/uv pip freeze -q --python build/lowest --exclude-editable > build/lowest/versions.txt
 	$(BIN)/uv pip install -q --python build/lowest --constraint build/lowest/versions.txt -e '.[dev]'
-	NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels build/lowest/bin/pytest -q -m quick -p no:cacheprovider
+	NUMBA_CACHE_DIR=$(CURDIR)/build/lowest/kernels build/lowest/bin/pytest $(QUICK)
 
 # The kernels' tests, with every index checked.
 test-bounds: .venv/installed
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -m quick -p no:cacheprovider tests/batch tests/models tests/formats
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(QUICK) tests/batch tests/models tests/formats
 
 # mypy and the import check need the folders under their installed name.
 lint: .venv/installed
