@@ -15,7 +15,7 @@ from ..serving.blend import MIXED_IN, in_lanes
 from ..serving.kernels import softmax
 from ..serving.members import MEMBERS, SHARES, TREE, UNKNOWN, Interval
 
-PRIOR = np.array([0, 0.1, 0.5, 0.4])
+PRIOR = np.array([0, 0, 0.6, 0.4])
 NUMBER_PRIOR = np.array([0, 0, 0.5, 0.5])
 # How many answers' worth of evidence the usual weights count for. Errors in numbers come in long runs, and prove less.
 _RIDGE, _NUMBER_RIDGE = 30.0, 1000.0
