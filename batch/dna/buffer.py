@@ -150,9 +150,7 @@ class ReleaseBuffer:
             self._counts.ambiguity.add(group)
             published.append(Published(self._counts.groups, len(group.members), group.sequence.decode()))
         # A generalisation of unrelated sequences is mostly blurred, and shows no region's strand.
-        clear = (
-            group.sequence for group in chosen if 2 * len(group.sequence.translate(None, b"ACGT")) < len(group.sequence)
-        )
+        clear = (group.sequence for group in chosen if 2 * group.ambiguous < len(group.sequence))
         for reference in new_references(self._strand, clear):
             if sum(map(len, self._strand)) < _MAX_STRAND_BASES:
                 self._strand.append(reference)

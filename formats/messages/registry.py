@@ -3,13 +3,13 @@
 import ssl
 from base64 import b64encode
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 import msgspec
 
 from ...core.errors import DriftmillError
+from ...core.tls import client_context
 
 TIMEOUT_S = 5.0
 CACHED_SCHEMAS = 1000
@@ -41,15 +41,9 @@ class RegistryConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
             raise ValueError("the token has characters that HTTP cannot carry")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
-        for file in filter(None, (self.ca_file, self.cert_file, self.key_file)):
-            if not all(url.startswith("https://") for url in self.urls):
-                raise ValueError("certificate files need an https:// url")
-            if not Path(file).is_file():
-                raise ValueError(f"there is no file {file}")
-        try:
-            self.ssl_context()
-        except ssl.SSLError as error:
-            raise ValueError(f"the certificate files must be PEM ({error})") from None
+        if (self.ca_file or self.cert_file) and not all(url.startswith("https://") for url in self.urls):
+            raise ValueError("certificate files need an https:// url")
+        self.ssl_context()
 
     def __repr__(self) -> str:
         return f"RegistryConfig(url={self.url!r})"
@@ -59,10 +53,7 @@ class RegistryConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         return [url.strip().rstrip("/") for url in self.url.split(",")]
 
     def ssl_context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context(cafile=self.ca_file)
-        if self.cert_file:
-            context.load_cert_chain(self.cert_file, self.key_file, password="")  # Never prompt.
-        return context
+        return client_context(self.ca_file, self.cert_file, self.key_file)
 
     def authorization(self) -> str | None:
         if self.username is not None:
